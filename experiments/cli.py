@@ -94,6 +94,7 @@ class HorolabCLI(LightningCLI):
         add("--task", type=str, help=f"One of {', '.join(TASKS)}.")
         add("--run", type=str | None, help="The run folder; by default named after the config.")
         add("--checkpoint_minutes", type=float, default=15.0, help="Minutes between saves in an epoch.")
+        add("--pictures", type=bool, default=True, help="Draw into TensorBoard and RUN/pictures.")
         add(
             "--continues",
             type=str | None,

@@ -15,7 +15,7 @@ from heads.errors import InputError
 from lightning_modules.checkpoints import locate
 
 _INCIDENTAL = re.compile(
-    r"checkpoint_minutes|model\.compile|data\.(workers|eval_batch_size|test_split|download)"
+    r"checkpoint_minutes|pictures|model\.compile|data\.(workers|eval_batch_size|test_split|download)"
     r"|trainer\.(accelerator|devices|num_nodes|strategy|max_time)"
     r"(\..*)?|trainer\.(enable_progress_bar|log_every_n_steps|profiler|logger)(\..*)?"
 )
@@ -81,6 +81,10 @@ class Run:
     @property
     def predictions(self) -> Path:
         return self.folder / "predictions"
+
+    @property
+    def pictures(self) -> Path:
+        return self.folder / "pictures"
 
     @property
     def finished(self) -> bool:
