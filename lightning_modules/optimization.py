@@ -23,6 +23,7 @@ class Optimization:
         backbone_lr: The backbone's peak rate, if not `lr`.
         head_lr: The head's peak rate, if not `lr`.
         manifold_lr: The peak rate of points on a manifold, if not that of the head.
+        lr_scale: A factor on all four rates, so that one number tunes them.
         weight_decay: Weight decay at the first step.
         final_weight_decay: Weight decay at the schedule's end, reached along a cosine, if it changes.
         decay_all: Decay biases, norms and embeddings too.
@@ -50,6 +51,7 @@ class Optimization:
     start_factor: float = 0.01
     final_factor: float = 0.0
     stretch: float = 1.0
+    lr_scale: float = 1.0
 
     def __post_init__(self) -> None:
         for option, value in vars(self).items():
@@ -104,7 +106,10 @@ class Optimization:
         return optimizer
 
     def lr_factor(self, progress: float) -> float:
-        """The learning rate over its peak, once the share ``progress`` of the run is done."""
+        """What multiplies each peak rate, once the share ``progress`` of the run is done."""
+        return self.lr_scale * self._schedule(progress)
+
+    def _schedule(self, progress: float) -> float:
         if progress < self.warmup:
             return self.start_factor + (1 - self.start_factor) * progress / self.warmup
         spent = min((progress - self.warmup) / (self.stretch - self.warmup), 1.0)

@@ -27,6 +27,8 @@ class Supervised(Task):
         head: A name from `horolab heads`, or the import path of your own head.
         head_options: The head's options, such as `curvature` or `init`.
         dim: The embedding size. Null gives the head the backbone's own features.
+        hidden: The width of a ReLU layer in front of the linear map. A frozen backbone's features
+            need one to fit into a low `dim`.
         freeze_backbone: Train only the linear map and the head.
         max_scores: The most scores (targets times classes) that the loss keeps at a time. Past it
             the loss goes in chunks, which the backward pass recomputes.
@@ -48,11 +50,14 @@ class Supervised(Task):
         max_scores: int = 2**27,
         hierarchy: dict[str, Any] | None = None,
         class_weights: list[float] | None = None,
+        hidden: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if dim is not None and dim < 1:
             raise InputError(f"model.dim is {dim}; it must be at least 1, or null.")
+        if hidden is not None and (hidden < 1 or dim is None):
+            raise InputError(f"model.hidden is {hidden}; it must be at least 1, and needs a model.dim.")
         self.classes, self.freeze_backbone, self.max_scores = list(classes), freeze_backbone, max_scores
         self.tree = None if hierarchy is None else Hierarchy.from_dict(hierarchy)
         weights = None if class_weights is None else torch.tensor(class_weights)
@@ -63,7 +68,11 @@ class Supervised(Task):
         """Put the linear map and the head on a backbone whose features have ``width`` channels."""
         dim, options = self.hparams["dim"], self.hparams["head_options"] or {}
         self.backbone = backbone
-        self.embedding = nn.Identity() if dim is None else nn.Linear(width, dim)
+        self.embedding: nn.Module
+        if hidden := self.hparams["hidden"]:
+            self.embedding = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, dim))
+        else:
+            self.embedding = nn.Identity() if dim is None else nn.Linear(width, dim)
         self.head = heads.create(
             self.hparams["head"],
             dim=dim or width,

@@ -152,7 +152,7 @@ class Task(lightning.LightningModule):
                 )
 
 
-_FIXED = ("head", "dim", "backbone", "classes", "output_stride", "num_prototypes")
+_FIXED = ("head", "dim", "hidden", "backbone", "classes", "output_stride", "num_prototypes")
 _FIXED_PROJECTOR = ("projector", "projector_width", "projector_clip", "projector_curvature")
 
 
