@@ -13,9 +13,12 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from datamodules.holdout import check_fraction
 from datamodules.sampling import Seeded, TrainingOrder
 from heads.errors import InputError, unknown
 from heads.hierarchy import Hierarchy
+
+MOST_WORKERS = 16
 
 
 class DataModule(lightning.LightningDataModule):
@@ -23,7 +26,7 @@ class DataModule(lightning.LightningDataModule):
 
     A subclass finds and checks its files in ``__init__``, so that a mistake stops a run before it
     starts. It sets ``classes``, may set ``own_hierarchy``, ``preprocessing`` and ``sample_notice``,
-    and implements ``split``. Random augmentation draws from torch's global generator.
+    and implements ``split``, minding ``holdout``. Random augmentation draws from torch's global generator.
 
     Args:
         root: The dataset's folder. Without it, the built-in sample is used.
@@ -35,6 +38,8 @@ class DataModule(lightning.LightningDataModule):
             root, or given by class name, where a class left out weighs 1.
         workers: Loader processes for each device. By default the cores that training leaves free.
         test_split: The split that `horolab test` and `horolab predict` read.
+        holdout: A share of the training split that is not trained on, and stands in for the validation
+            split. Choose settings on it, and the validation split stays unseen.
     """
 
     smallest_batch: ClassVar[int] = 2
@@ -59,6 +64,7 @@ class DataModule(lightning.LightningDataModule):
         class_weights: Literal["inverse", "inverse_sqrt"] | dict[str, float] | None = None,
         workers: int | None = None,
         test_split: Literal["val", "test"] = "val",
+        holdout: float | None = None,
     ) -> None:
         super().__init__()
         self.root = None if root is None else Path(root).expanduser()
@@ -72,7 +78,9 @@ class DataModule(lightning.LightningDataModule):
         for option, size in sizes.items():
             if size is not None and size < 1:
                 raise InputError(f"data.{option} is {size}; it must be at least 1.")
-        self.hierarchy, self.class_weights = hierarchy, class_weights
+        if holdout is not None:
+            check_fraction("holdout", holdout)
+        self.hierarchy, self.class_weights, self.holdout = hierarchy, class_weights, holdout
         self.batch_size, self.eval_batch_size, self.epoch_size = batch_size, eval_batch_size, epoch_size
         self.workers, self.test_split = workers, test_split
         self.preprocessing: dict[str, Any] = {}
@@ -204,7 +212,7 @@ class DataModule(lightning.LightningDataModule):
         workers = self.workers
         if workers is None:
             # On the CPU, training itself uses every core.
-            workers = 0 if on_cpu or self.trainer is None else min(_cores_of_a_rank(self.trainer), 16)
+            workers = 0 if on_cpu or self.trainer is None else spare_cores(self.trainer.num_devices)
         return DataLoader(
             dataset,
             batch_size=batch_size,
@@ -218,11 +226,16 @@ class DataModule(lightning.LightningDataModule):
         )
 
 
-def _cores_of_a_rank(trainer: lightning.Trainer) -> int:
+def spare_cores(devices: int = 1) -> int:
+    """How many loader workers suit each of a machine's accelerators."""
     if SLURMEnvironment.detect() and "SLURM_CPUS_PER_TASK" in os.environ:
-        return int(os.environ["SLURM_CPUS_PER_TASK"])
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores // trainer.num_devices
+        return min(int(os.environ["SLURM_CPUS_PER_TASK"]), MOST_WORKERS)
+    return min(usable_cores() // devices, MOST_WORKERS)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _shield_worker(worker_id: int) -> None:

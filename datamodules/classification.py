@@ -46,7 +46,7 @@ class ClassificationData(DataModule):
         self._augment = training_transform(augmentation, self.preprocessing)
         self.source = open_images(
             dataset, self.root, val_fraction=val_fraction, split_seed=split_seed, download=download
-        )
+        ).holding_out(self.holdout)
         self.classes, self.own_hierarchy = self.source.classes, self.source.hierarchy
         self.sample_notice = self.source.notice
         self._tested = self._images(self.test_split)

@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 from datamodules.base import DataModule
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform, open_images
+from datamodules.images.splits import missing_split
 from datamodules.views import Views
 from heads.errors import InputError
 
@@ -49,7 +50,7 @@ class PretrainingData(DataModule):
             val_fraction=val_fraction,
             split_seed=split_seed,
             download=download,
-        )
+        ).holding_out(self.holdout)
         self.classes, self.sample_notice = self.source.classes, self.source.notice
 
     def split(self, name: str) -> Dataset:
@@ -73,9 +74,7 @@ class PretrainingData(DataModule):
         """A folder without labels has no splits, so all of it is what gets embedded."""
         images = self.source.test if split == "test" else self.source.val or self.source.train
         if images is None:
-            raise InputError(
-                f"{self.root or 'The built-in sample'} has no test split. Use --data.test_split val."
-            )
+            raise missing_split(self.root, split)
         return images
 
     def _knn_loaders(self, split: str) -> list[DataLoader]:

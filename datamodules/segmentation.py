@@ -61,6 +61,7 @@ class SegmentationData(DataModule):
             self.source = open_cityscapes(self.root)
         else:
             self.source = open_mask_folder(self.root, val_fraction, split_seed)
+        self.source = self.source.holding_out(self.holdout)
         self.classes, self.own_hierarchy = self.source.table.classes, self.source.hierarchy
         self.preprocessing |= {"mask_values": self.source.table.values, "void_values": self.source.table.void}
         self._tested = self._files(self.test_split).images

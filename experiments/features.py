@@ -1,7 +1,6 @@
 """The features that a frozen backbone gives a dataset's images, computed once."""
 
 import hashlib
-import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,8 +15,10 @@ from torch import Tensor
 from torch.utils.data import Subset
 
 from datamodules import ClassificationData
+from datamodules.base import spare_cores
 from datamodules.encoded import EncodedData, kept_features
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
+from datamodules.images.sets import Selected
 from heads.errors import InputError
 from heads.geometry.precision import at_least_float32
 from lightning_modules import Task
@@ -43,7 +44,7 @@ class FrozenEncoder:
         self.backbone = self.task.get_submodule(self.task.kept_backbone).eval()
         self.data.eval_batch_size = self.data.eval_batch_size or min(self.data.batch_size, LARGEST_BATCH)
         if self.data.workers is None and self.task.device.type != "cpu":
-            self.data.workers = min(os.cpu_count() or 1, 16)
+            self.data.workers = spare_cores()
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
@@ -65,6 +66,8 @@ class FrozenEncoder:
 
     def features(self, images: ImageSet, rows: Sequence[int] | None = None) -> Tensor:
         """The features of ``images``, or of these ``rows`` of them, under the evaluation transform."""
+        if isinstance(images, Selected) and rows is None:  # A held-out part shares its split's features.
+            return self.features(images.whole)[images.rows]
         rows = range(len(images)) if rows is None else rows
         return kept_features(images, rows, self.identity, partial(self._batches, images, rows))
 

@@ -5,12 +5,13 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
+from datamodules.holdout import hold_out
 from datamodules.images.layouts import recognise, wrong_layout
 from datamodules.images.listing import child, entries, image_names, some
 from datamodules.images.reading import checked_size
 from datamodules.images.scanning import scan
 from datamodules.images.sets import ImageFiles, ImageSource
-from datamodules.images.splits import hold_out, split_folders
+from datamodules.images.splits import split_folders
 from heads.errors import InputError
 
 CHECK_LIMIT = 200_000

@@ -1,12 +1,13 @@
 """Images with a mask each, and the table between the masks' values and the classes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from datamodules.holdout import divide
 from datamodules.images.listing import some
 from datamodules.images.reading import checked_size, read_mask
 from datamodules.images.scanning import scan
@@ -60,6 +61,12 @@ class MaskedImages:
     images: ImageFiles
     masks: ImageFiles | None
 
+    def select(self, rows: Sequence[int]) -> "MaskedImages":
+        def chosen(files: ImageFiles) -> ImageFiles:
+            return ImageFiles(files.root, [files.name(row) for row in rows])
+
+        return MaskedImages(chosen(self.images), chosen(self.masks) if self.masks else None)
+
     def survey(self, table: LabelTable) -> tuple[np.ndarray, np.ndarray]:
         """Check every file, and give each image's size (N, 2) and its pixels of each class (N, K)."""
 
@@ -96,3 +103,11 @@ class MaskSource:
     splits: dict[str, MaskedImages]
     prediction_name: Callable[[str], str]
     hierarchy: str | None = None
+
+    def holding_out(self, fraction: float | None) -> "MaskSource":
+        """With that share of the training images in place of the validation split."""
+        if fraction is None:
+            return self
+        train = self.splits["train"]
+        parts = {split: train.select(rows) for split, rows in divide(train.images.names(), fraction).items()}
+        return replace(self, splits=self.splits | parts)

@@ -7,7 +7,7 @@ so every loader worker would end up with its own copy of them all.
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from datamodules.holdout import divide
 from datamodules.images.reading import read_image
+from heads.errors import InputError
 
 
 class ImageSet(ABC):
@@ -37,6 +39,9 @@ class ImageSet(ABC):
     @abstractmethod
     def name(self, index: int) -> str:
         """The file's path below the dataset's folder, or a stable id where the image has no file."""
+
+    def names(self) -> list[str]:
+        return [self.name(index) for index in range(len(self))]
 
 
 class ImageFiles(ImageSet):
@@ -95,6 +100,23 @@ class Joined(ImageSet):
         return self.first.name(index) if rest < 0 else self.second.name(rest)
 
 
+class Selected(ImageSet):
+    """These ``rows`` of the set ``whole``."""
+
+    def __init__(self, whole: ImageSet, rows: Sequence[int]) -> None:
+        self.whole, self.rows = whole, np.asarray(rows, np.int64)
+        super().__init__(None if whole.labels is None else whole.labels[self.rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def image(self, index: int) -> Image.Image:
+        return self.whole.image(self.rows.item(index))
+
+    def name(self, index: int) -> str:
+        return self.whole.name(self.rows.item(index))
+
+
 @dataclass(frozen=True)
 class ImageSource:
     """A dataset's splits.
@@ -120,6 +142,15 @@ class ImageSource:
     def pretrain(self) -> ImageSet:
         """What self-supervision trains on: never a validation or test image."""
         return Joined(self.train, self.unlabelled) if self.unlabelled else self.train
+
+    def holding_out(self, fraction: float | None) -> "ImageSource":
+        """With that share of each training class in place of the validation split."""
+        if fraction is None:
+            return self
+        if self.train.labels is None:
+            raise InputError("data.holdout needs labelled images, since it holds them out to be scored.")
+        rows = divide(self.train.names(), fraction, self.train.labels.tolist())
+        return replace(self, train=Selected(self.train, rows["train"]), val=Selected(self.train, rows["val"]))
 
 
 class LabelledImages(Dataset):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from datamodules.base import DataModule
+from datamodules.holdout import divide
 from datamodules.lidar.batches import FEATURES, LAYOUTS, Scans, collate, rotate_flip_scale
 from datamodules.lidar.nuscenes import NuScenes
 from datamodules.lidar.scans import LabelReader, Layout, Scan, check_files
@@ -118,9 +119,12 @@ class LidarData(DataModule):
 
     def _scans(self, split: str) -> list[Scan]:
         if split not in self._found:
-            scans = self.layout.scans(split)
+            official = "train" if self.holdout and split == "val" else split
+            scans = self.layout.scans(official)
             if not scans:
-                raise InputError(f"{self.root} has no scan from the scenes of the official {split} split.")
+                raise InputError(f"{self.root} has no scan from the scenes of the official {official} split.")
+            if self.holdout and official == "train":
+                scans = [scans[row] for row in divide([scan.name for scan in scans], self.holdout)[split]]
             check_files(scans, self.layout.format)
             self._found[split] = scans
         return self._found[split]

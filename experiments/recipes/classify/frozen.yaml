@@ -1,0 +1,25 @@
+# Two layers and the head on the kept features of a frozen ImageNet ResNet-18: seconds a run, once the
+# features are computed. `make compare` uses it. All settings are ours.
+task: classify
+model:
+  head: horosphere_scaled
+  dim: 16
+  backbone: resnet18.a1_in1k
+  pretrained: true
+  freeze_backbone: true
+  hidden: 128
+  optimizer: {name: adamw, lr: 1.0e-2, weight_decay: 0.05, warmup: 0.05}
+data:
+  dataset: folder
+  image_size: 128
+  augmentation: none
+  batch_size: 256
+  epoch_size: 51200
+trainer:
+  max_epochs: 4
+  check_val_every_n_epoch: 4
+  log_every_n_steps: 50
+per_dataset:
+  sample: &small {data: {image_size: 64}}
+  cifar10: *small
+  cifar100: *small
