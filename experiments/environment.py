@@ -1,5 +1,7 @@
 """The software and the hardware that a run used."""
 
+import hashlib
+import json
 import os
 import platform
 import shlex
@@ -33,6 +35,7 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
         "seed": seed,
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
         "git_commit": _commit(),
+        "data": _data(trainer),
         "hardware": {
             "system": platform.platform(),
             "cpu_cores": os.cpu_count(),
@@ -49,6 +52,17 @@ def best_precision(accelerator: Any) -> str:
     if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
         return "32-true"
     return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
+
+
+def _data(trainer: Any) -> dict[str, Any]:
+    """What tells two datasets apart that had the same path: their size, and their classes and tree."""
+    data, saved = trainer.datamodule, trainer.lightning_module.hparams
+    labels = json.dumps([data.classes, saved.get("hierarchy")], sort_keys=True)
+    return {
+        "classes": len(data.classes),
+        "training_samples": len(data.split("train")),
+        "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
+    }
 
 
 def _version(package: str) -> str | None:

@@ -14,6 +14,8 @@ from experiments.config import Config, flatten, read
 from heads.errors import InputError
 from lightning_modules.checkpoints import locate
 
+TUNING = "tuning"
+"""The folder, among a sweep's runs, of those that chose a setting on held-out data."""
 _INCIDENTAL = re.compile(
     r"checkpoint_minutes|pictures|model\.compile|data\.(workers|eval_batch_size|test_split|download)"
     r"|trainer\.(accelerator|devices|num_nodes|strategy|max_time)"
@@ -34,6 +36,11 @@ def experiment(config: Config, defaults: Config) -> Config:
     }
 
 
+def folder_name(words: list[str]) -> str:
+    """The words as one name that any file system and shell takes."""
+    return re.sub(r"[^\w.-]+", "_", "-".join(words))
+
+
 @dataclass(frozen=True)
 class Run:
     """The folder of one run, which need not exist yet."""
@@ -52,7 +59,7 @@ class Run:
         words = [config["task"], Path(data["root"]).name if data["root"] else "sample", model["head"]]
         words += [f"dim{model['dim']}"] if model["dim"] else []
         words += [f"seed{config['seed_everything']}", digest.hexdigest()[:8]]
-        return cls(Path("runs", re.sub(r"[^\w.-]+", "_", "-".join(words))))
+        return cls(Path("runs", folder_name(words)))
 
     @classmethod
     def holding(cls, file: str | Path) -> "Run | None":
@@ -77,6 +84,10 @@ class Run:
     @property
     def environment_file(self) -> Path:
         return self.folder / "environment.json"
+
+    @property
+    def outcomes_file(self) -> Path:
+        return self.folder / "correct.npy"
 
     @property
     def predictions(self) -> Path:

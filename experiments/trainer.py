@@ -16,6 +16,7 @@ from heads.errors import InputError
 from lightning_modules.callbacks.batch_norm import SyncBatchNorm
 from lightning_modules.callbacks.checkpointing import Checkpointing
 from lightning_modules.callbacks.divergence import StopOnDivergence
+from lightning_modules.callbacks.outcomes import Outcomes
 from lightning_modules.callbacks.predictions import PredictionWriter
 from lightning_modules.callbacks.progress import RunProgress
 
@@ -47,7 +48,7 @@ def trainer_arguments(given: Any, command: str, run: Run, config: Config, first_
     if command == "fit":
         if given.max_epochs is None and given.max_steps == -1:  # Lightning would train for 1,000 epochs.
             raise InputError("The run has no length. Set trainer.max_epochs or trainer.max_steps.")
-        callbacks += [_RecordStart(run, config), StopOnDivergence()]
+        callbacks += [_RecordStart(run, config), StopOnDivergence(), Outcomes(run.outcomes_file)]
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []
         # Under Lightning's own timer, a run that is out of time would look finished.
         allowed = Timer(given.max_time).time_remaining()

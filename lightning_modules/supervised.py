@@ -140,10 +140,12 @@ class Supervised(Task):
         self.log_step(loss, features)
         return loss
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         if "target" not in batch:
             raise InputError("This split has no labels to score. `horolab predict` writes its predictions.")
-        self.confusion.update(*self.decide(self.features(batch)), batch["target"])
+        predicted, confidence = self.decide(self.features(batch))
+        self.confusion.update(predicted, confidence, batch["target"])
+        return {"predicted": predicted}
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)

@@ -104,18 +104,24 @@ class Task(lightning.LightningModule):
             batch_idx % self.trainer.accumulate_grad_batches,
             self.global_rank,
         ]
-        torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
+        # On the CPU, torch.manual_seed would format a stack trace for each kind of absent accelerator.
+        seed_with = torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed
+        seed_with(int(np.random.SeedSequence(place).generate_state(1)[0]))
 
     def log_step(self, loss: Tensor, features: Tensor, **terms: Tensor | float) -> None:
         """Log a training step under the names that every task uses."""
         rows = features.detach().flatten(0, -2)
         self.feature_norms = rows[:: max(len(rows) // 4096, 1)].float().norm(dim=-1)
+        self.log("train/loss", loss)
+        # Logging a term costs about as much as a head, so the others wait for a step that is written.
+        if self.global_step and (self.global_step + 1) % max(self.trainer.log_every_n_steps, 1):
+            return
         terms["lr"] = self.optimization.lr * self.optimization.lr_factor(self.progress)
         if len(rows):
             terms["feature_norm"] = self.feature_norms.mean()
             if self.head.clip is not None:
                 terms["clipped_share"] = (self.feature_norms > self.head.clip).float().mean()
-        self.log_dict({f"train/{name}": value for name, value in {"loss": loss, **terms}.items()})
+        self.log_dict({f"train/{name}": value for name, value in terms.items()})
 
     def report(self, scores: dict[str, Any], stage: str) -> None:
         """Keep and log an evaluation's scores, which are the same on every rank."""

@@ -1,0 +1,30 @@
+"""Which validation images a classifier got right, so that two runs can be compared image by image."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning import Callback, Trainer
+
+from lightning_modules import ranks
+from lightning_modules.classification import Classification
+
+
+class Outcomes(Callback):
+    """Writes one boolean for each image of the latest validation, in the split's order, as ``.npy``."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._seen: list[tuple[int, bool]] = []
+
+    def on_validation_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, index: int, dataloader_idx: int = 0
+    ) -> None:
+        if isinstance(task, Classification):
+            correct = outputs["predicted"] == batch["target"]
+            self._seen += zip(batch["index"].tolist(), correct.tolist(), strict=True)
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        seen, self._seen = sorted(ranks.concatenate(self._seen)), []
+        if seen and trainer.is_global_zero:
+            np.save(self.path, np.array([correct for _, correct in seen]))
