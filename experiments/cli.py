@@ -1,6 +1,7 @@
 """``horolab fit | validate | test | predict``: LightningCLI, with recipes and run folders."""
 
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from datamodules import ClassificationData, DataModule
+from experiments.commands import TRAINER_COMMANDS
 from experiments.config import Config
 from experiments.features import on_kept_features
-from experiments.main import TRAINER_COMMANDS
 from experiments.parsing import BriefParser
 from experiments.request import DATA, Request, read_request
 from experiments.starting import to_evaluate, to_train
@@ -118,14 +119,10 @@ class HorolabCLI(LightningCLI):
 
     def before_instantiate_classes(self) -> None:
         self.options = options = self.config[self.command]
-        _make_paths_absolute(options)
-        self.saved_config, defaults = (
-            self._plain(options),
-            self._plain(self._parser(self.command).get_defaults()),
-        )
+        self.saved_config = self.completed(options)
         choose = to_train if self.command == "fit" else to_evaluate
         self.run, self.checkpoint = choose(
-            self.saved_config, defaults, self.request.source, options.run, options.ckpt_path
+            self.saved_config, self.defaults, self.request.source, options.run, options.ckpt_path
         )
         if self.command == "fit" and self.run.finished:
             say(format_scores(self.run.metrics()))
@@ -195,6 +192,15 @@ class HorolabCLI(LightningCLI):
         say(
             format_scores(self.model.scores), f"These are the scores of {self.checkpoint}", data.sample_notice
         )
+
+    def completed(self, options: Any) -> Config:
+        """Parsed options as a run's config.yaml holds them. It makes their paths absolute."""
+        _make_paths_absolute(options)
+        return self._plain(options)
+
+    @cached_property
+    def defaults(self) -> Config:
+        return self._plain(self._parser(self.command).get_defaults())
 
     def _plain(self, options: Any) -> Config:
         text = self._parser(self.command).dump(options, skip_unset=False, skip_validation=True)

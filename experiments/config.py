@@ -6,6 +6,7 @@ Later beats earlier: the base and its sections, then the file, its ``per_head``,
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +15,42 @@ import yaml
 import heads
 from heads.errors import InputError, unknown
 
-RECIPES = Path(__file__).parent / "recipes"
 Config = dict[str, Any]
 _GROUPS = ("model", "data", "trainer")
 _SECTIONS = ("per_head", "per_dataset")
 
 
+@dataclass(frozen=True)
+class Shelf:
+    """The shipped YAML files of one ``kind``."""
+
+    kind: str
+    folder: Path
+
+    def names(self) -> list[str]:
+        files = self.folder.rglob("[!_]*.yaml")
+        return sorted(file.relative_to(self.folder).with_suffix("").as_posix() for file in files)
+
+
+RECIPES = Path(__file__).parent / "recipes"
+_RECIPES = Shelf("recipe", RECIPES)
+
+
 def recipe_names() -> list[str]:
     """The shipped recipes, as ``target/name``."""
-    return sorted(f"{file.parent.name}/{file.stem}" for file in RECIPES.glob("*/[!_]*.yaml"))
+    return _RECIPES.names()
 
 
-def find(name: str, beside: Path = Path()) -> Path:
-    """The file that ``name`` is, or else the shipped recipe that it names."""
-    for file in (beside / Path(name).expanduser(), RECIPES / f"{name}.yaml"):
+def find(name: str, beside: Path = Path(), shelf: Shelf = _RECIPES) -> Path:
+    """The file that ``name`` is, or else the shipped one that it names."""
+    for file in (beside / Path(name).expanduser(), shelf.folder / f"{name}.yaml"):
         if file.is_file():
             return file
     if Path(name).suffix:
         raise InputError(
-            f"The config file {beside / name} does not exist. `horolab recipes` lists the recipes."
+            f"The config file {beside / name} does not exist. `horolab recipes` lists the {shelf.kind}s."
         )
-    raise unknown("recipe", name, recipe_names())
+    raise unknown(shelf.kind, name, shelf.names())
 
 
 def resolve(
@@ -50,17 +66,17 @@ def resolve(
         layouts: The names that ``per_dataset`` may use, beside ``sample``; by default any.
         inherited: Options that beat the shipped recipes, and yield to the user's own files.
     """
-    files = [entry for source in sources for entry in _layers(find(source), ())]
+    files = [entry for source in sources for entry in layers(find(source))]
     shipped = max((n for n, (file, _) in enumerate(files, 1) if file.is_relative_to(RECIPES)), default=0)
-    layers = [layer for _, layer in files]
-    layers[shipped:shipped] = inherited
-    for layer in layers:
+    stack = [layer for _, layer in files]
+    stack[shipped:shipped] = inherited
+    for layer in stack:
         _check(layer, layouts)
     chosen: dict[str, Any] = {}
     # A dataset's section may choose the head, so the dataset is settled first.
     for section in ("per_dataset", "per_head", None):
         config: Config = {}
-        for layer in layers:
+        for layer in stack:
             config = merge(config, _select(layer, chosen))
         options = {**flatten(config), **(overrides or {})}
         if section == "per_dataset":
@@ -116,12 +132,15 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _layers(file: Path, children: tuple[Path, ...]) -> Iterator[tuple[Path, Config]]:
+def layers(
+    file: Path, shelf: Shelf = _RECIPES, children: tuple[Path, ...] = ()
+) -> Iterator[tuple[Path, Config]]:
+    """The file's bases, the deepest first, and then the file itself."""
     if file.resolve() in children:
         raise InputError(f"{file} is its own base, through {', '.join(map(str, children))}.")
     config = read(file)
     if (base := config.pop("base", None)) is not None:
-        yield from _layers(find(str(base), file.parent), (*children, file.resolve()))
+        yield from layers(find(str(base), file.parent, shelf), shelf, (*children, file.resolve()))
     yield file, config
 
 

@@ -2,15 +2,12 @@
 
 import ast
 import importlib
+import inspect
 import sys
 from pathlib import Path
+from typing import Any
 
-TRAINER_COMMANDS = {
-    "fit": "Train, or resume an unfinished run.",
-    "validate": "Score a checkpoint on the validation split.",
-    "test": "Score a checkpoint on the split that --data.test_split names.",
-    "predict": "Write a split's predictions (--config), or those of any folder (--input).",
-}
+from experiments.commands import TRAINER_COMMANDS
 
 
 def commands() -> dict[str, str]:
@@ -42,7 +39,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _dispatch(command: str, arguments: list[str]) -> int:
-    from experiments.parsing import BriefParser
+    from experiments.parsing import BriefParser, gathering_options
     from heads.errors import unknown
 
     if command not in commands():
@@ -56,9 +53,10 @@ def _dispatch(command: str, arguments: list[str]) -> int:
     from jsonargparse import auto_cli
 
     module = importlib.import_module(f"experiments.commands.{command}")
-    name = f"horolab {command}"
-    auto_cli(module.main, args=arguments, as_positional=not of_a_folder, parser_class=BriefParser, prog=name)
-    return 0
+    if "fit_options" in inspect.signature(module.main).parameters:
+        arguments = gathering_options(arguments)
+    naming: dict[str, Any] = {"parser_class": BriefParser, "prog": f"horolab {command}"}
+    return auto_cli(module.main, args=arguments, as_positional=not of_a_folder, **naming) or 0
 
 
 if __name__ == "__main__":

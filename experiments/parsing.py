@@ -1,12 +1,15 @@
-"""A parser whose errors are a few lines, where jsonargparse prints every option first."""
+"""Options from a command line or a file, with errors of a few lines where jsonargparse prints every option."""
 
+import json
 import re
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
+import yaml
 from jsonargparse import ArgumentParser
 
 from heads.errors import InputError, unknown
 
+T = TypeVar("T")
 _UNKNOWN_OPTION = (
     r"[Uu]nrecognized arguments: --([\w.-]+)",
     r"(?:[Oo]ption|[Kk]ey) '([\w.-]+)' is not (?:accepted|expected)",
@@ -16,6 +19,36 @@ _UNKNOWN_OPTION = (
 _NO_SUBTYPE_FITS = (
     r'key "(?P<option>[\w.]+)":.*?Subtypes: \[(?P<kinds>[^\n]*)\]\n.*Given value: (?P<value>.*)'
 )
+
+
+def parse_as(cls: type[T], keys: dict[str, Any], source: str) -> T:
+    """The dataclass whose fields a file gives as ``keys``, checked as a command's options are."""
+    parser = BriefParser()
+    parser.add_class_arguments(cls)
+    try:
+        return cls(**vars(parser.instantiate(parser.parse_object(keys))))
+    except InputError as error:
+        raise InputError(f"In {source}: {str(error).removesuffix(parser.advice)}") from None
+
+
+def gathering_options(arguments: list[str]) -> list[str]:
+    """The arguments, with dotted ones such as ``--data.root DIR`` joined into one ``--fit_options``."""
+    options, rest, words = {}, [], iter(arguments)
+    for word in words:
+        if not (found := re.fullmatch(r"--(\w+\.[\w.]+|pictures)(?:=(.*))?", word, re.DOTALL)):
+            rest.append(word)
+        elif (text := next(words, None) if found[2] is None else found[2]) is None:
+            raise InputError(f"{word} needs a value.")
+        else:
+            options[found[1]] = _collection(text) if text.startswith(("[", "{")) else text
+    return [*rest, f"--fit_options={json.dumps(options)}"] if options else rest
+
+
+def _collection(text: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        return text  # A path may start with a bracket.
 
 
 class BriefParser(ArgumentParser):
@@ -31,7 +64,11 @@ class BriefParser(ArgumentParser):
             kinds = re.sub(r"<class '([\w.]+)'>", r"\1", found["kinds"]).replace("NoneType", "null")
             kinds = kinds.replace("typing.", "")
             message = f"{found['option']} cannot be {found['value'].strip()!r}. It takes: {kinds}."
-        raise InputError(f"{message.strip()}\n`{self.prog} --help` lists the options.") from None
+        raise InputError(message.strip() + self.advice) from None
+
+    @property
+    def advice(self) -> str:
+        return f"\n`{self.prog} --help` lists the options."
 
     def _unknown(self, option: str) -> InputError:
         known = [action.dest for action in self._actions if action.option_strings]

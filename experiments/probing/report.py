@@ -2,12 +2,17 @@
 
 import hashlib
 import json
-import re
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from experiments.config import read
 from experiments.probing.protocols import Probing, Scores
+from experiments.probing.settings import Settings
+from experiments.runs import Run, folder_name
 from heads.errors import InputError
+
+FOLDER = "probes"
 
 
 def format_table(scores: Scores) -> str:
@@ -33,26 +38,41 @@ def format_table(scores: Scores) -> str:
 
 def save(probing: Probing, scores: Scores) -> Path:
     """Write the scores and their settings. The name holds a digest of both, so no other result is lost."""
-    settings = asdict(probing.settings)
-    data = asdict(probing.settings.data.completed(probing.saved_data))
-    settings["data"] = {key: data[key] for key in ("root", "dataset", "hierarchy")}
+    run = probing.run
     record = {
         "checkpoint": str(probing.checkpoint.resolve()),
         "encoder": probing.encoder.identity,
         "precision": probing.encoder.precision,
         "sample_notice": probing.data.sample_notice,
-        "settings": settings,
+        "final_weights": bool(run and run.finished and probing.checkpoint.name == run.checkpoint.name),
+        "settings": _recorded(probing.settings, probing.saved_data),
         "scores": scores,
     }
     text = json.dumps(record, indent=2) + "\n"
     words = [probing.data.root.name if probing.data.root else "sample"]
     words += ["untrained"] if probing.settings.untrained else []
     words += [hashlib.sha256(text.encode()).hexdigest()[:8]]
-    folder = (probing.run.folder if probing.run else probing.checkpoint.parent) / "probes"
-    file = folder / (re.sub(r"[^\w.-]+", "_", "-".join(words)) + ".json")
+    folder = (run.folder if run else probing.checkpoint.parent) / FOLDER
+    file = folder / f"{folder_name(words)}.json"
     try:
         folder.mkdir(exist_ok=True)
         file.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"The scores above could not be saved in {folder}: {error.strerror}.") from None
     return file
+
+
+def saved_probes(run: Run) -> list[dict[str, Any]]:
+    """What ``save`` wrote for the run's final weights."""
+    records = [json.loads(file.read_bytes()) for file in sorted((run.folder / FOLDER).glob("*.json"))]
+    return [record for record in records if record.get("final_weights", True)]
+
+
+def has_probed(run: Run, settings: Settings) -> bool:
+    wanted = _recorded(settings, read(run.config_file)["data"])
+    return any(record["settings"] == wanted for record in saved_probes(run))
+
+
+def _recorded(settings: Settings, saved_data: dict[str, Any]) -> dict[str, Any]:
+    data = asdict(settings.data.completed(saved_data))
+    return asdict(settings) | {"data": {key: data[key] for key in ("root", "dataset", "hierarchy")}}

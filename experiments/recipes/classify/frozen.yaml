@@ -14,10 +14,10 @@ data:
   image_size: 128
   augmentation: none
   batch_size: 256
-  epoch_size: 51200
+  epoch_size: 153600  # 600 steps, however many images there are
 trainer:
-  max_epochs: 4
-  check_val_every_n_epoch: 4
+  max_epochs: 1
+  devices: 1
   log_every_n_steps: 50
 per_dataset:
   sample: &small {data: {image_size: 64}}

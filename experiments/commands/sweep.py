@@ -1,0 +1,32 @@
+"""Run a YAML grid of heads, dims, options and seeds, and report it."""
+
+from typing import Any
+
+from experiments.sweeps.command import sweep
+from experiments.sweeps.grid import Sweep
+
+
+def main(
+    file: str,
+    index: int | None = None,
+    cells: bool = False,
+    folder: str | None = None,
+    jobs: int | None = None,
+    fit_options: dict[str, Any] | None = None,
+) -> int:
+    """Finished runs are skipped, stopped ones resume, and a failed one does not stop the others.
+
+    Args:
+        file: A sweep file, or the name of a shipped one; `horolab recipes` lists those.
+        index: Run only this cell, counted from 0, such as $SLURM_ARRAY_TASK_ID.
+        cells: List the cells with their indices, and run nothing.
+        folder: Where the runs and the report go. By default runs/NAME-DATA.
+        jobs: Cells at a time. By default one, or one a core for a frozen backbone on the CPU.
+        fit_options: Options for every run. Give them as to `horolab fit`: --data.root DIR.
+    """
+    grid = Sweep.read(file)
+    if not cells:
+        return sweep(grid, file, fit_options or {}, index, folder, jobs)
+    for number, cell in enumerate(grid.cells(fit_options)):
+        print(f"{number}\t{cell} seed={','.join(map(str, cell.seeds))}")
+    return 0

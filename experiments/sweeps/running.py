@@ -1,0 +1,223 @@
+"""Running a sweep's cells: each tuned if the sweep says so, trained, and probed if it was pretraining."""
+
+import math
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from io import StringIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+
+import torch
+
+import heads
+from datamodules.base import MOST_WORKERS, usable_cores
+from experiments import cli
+from experiments.commands import probe
+from experiments.config import Config
+from experiments.planning import Plan, Planner
+from experiments.probing.report import has_probed
+from experiments.runs import TUNING, Run
+from experiments.summary import LOWER_IS_BETTER, main_score
+from experiments.sweeps.grid import Cell, Sweep
+from experiments.sweeps.tuning import Tuning
+from experiments.sweeps.workers import Workers
+from experiments.trainer import is_first_rank
+from heads.errors import InputError, unknown
+from lightning_modules.callbacks.divergence import Diverged
+
+
+@dataclass
+class Outcome:
+    """The finished runs, the cells that failed, and what a reader of the scores should know."""
+
+    runs: list[Run] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Sweeping:
+    """Building it checks every cell, and says which cannot run; ``run`` trains the others.
+
+    Args:
+        cells: By their index.
+        jobs: Cells at a time. By default one, or one a core for a frozen backbone on the CPU.
+    """
+
+    def __init__(self, sweep: Sweep, cells: dict[int, Cell], folder: Path, jobs: int | None) -> None:
+        self.sweep, self.folder, self.planner, self.outcome = sweep, folder, Planner(), Outcome()
+        self.probe = sweep.probe_settings()
+        self.cells = self._runnable(cells)
+        first = self._plan(next(iter(self.cells.values())))
+        if sweep.probe is not None and first.config["task"] != "pretrain":
+            raise InputError(f"`probe` follows pretraining, but the recipe's task is {first.config['task']}.")
+        if sweep.tune and not is_first_rank():
+            raise InputError(
+                "A sweep with `tune` needs one process a cell: start it without srun or torchrun."
+            )
+        brief = _on_kept_features(first)
+        suited = min(usable_cores(), MOST_WORKERS) if brief and not torch.cuda.is_available() else 1
+        self.jobs = min(jobs or suited, len(self.cells))
+        self.quiet = brief or self.jobs > 1
+        # Steps on kept features are too small to share out, and one thread gives the same result anywhere.
+        self.workers = Workers(1 if brief else max(usable_cores() // self.jobs, 1) if self.jobs > 1 else None)
+        self._encoded: set[str] = set()
+        self._encoding = Lock()
+        if notice := self.planner.data(first).sample_notice:
+            self.outcome.notes.append(notice)
+
+    def run(self) -> Outcome:
+        count = sum(len(cell.seeds) for cell in self.cells.values())
+        tuning = f", and at least {3 * len(self.cells)} more to tune them" if self.sweep.tune else ""
+        cli.say(*self.outcome.notes, f"{count} runs in {self.folder}{tuning}; {self.jobs} at a time.")
+        with self.workers.passing_on_signals(), ThreadPoolExecutor(self.jobs) as pool:
+            for runs in pool.map(self._cell, self.cells):
+                self.outcome.runs += runs
+        return self.outcome
+
+    def _runnable(self, cells: dict[int, Cell]) -> dict[int, Cell]:
+        runnable, errors, left_out = {}, {}, set()
+        for index, cell in cells.items():
+            self.sweep.check_needs(cell)
+            try:
+                plan = self._plan(cell)
+                head = heads.describe(plan.config["model"]["head"])
+                treeless = plan.config["task"] == "pretrain" or not self.planner.data(plan).tree
+                if cell.optional and head.needs_hierarchy and treeless:
+                    left_out.add(head.name)
+                    continue
+                self.planner.check(plan)
+                if self.sweep.tune:
+                    self.planner.check(self._trial(cell, self.sweep.tune, self.sweep.tune.values[0]))
+                runnable[index] = cell
+            except InputError as error:
+                errors[index] = error
+        if left_out:
+            self.outcome.notes.append(f"Left out for lack of a label tree: {', '.join(sorted(left_out))}.")
+        if not runnable:
+            raise next(iter(errors.values()), InputError(" ".join(self.outcome.notes)))
+        for index, problem in errors.items():
+            self._fail(index, cells[index], problem)
+        return runnable
+
+    def _plan(self, cell: Cell, changes: Config | None = None, below: str = "") -> Plan:
+        options = {"seed_everything": cell.seeds[0], **cell.options, **(changes or {})}
+        return self.planner.plan(self.sweep.recipe, options, self.folder / below)
+
+    def _trial(self, cell: Cell, tuning: Tuning, value: float) -> Plan:
+        changes = {tuning.option: _plain(value), "data.holdout": tuning.holdout, "pictures": False}
+        return self._plan(cell, changes, TUNING)
+
+    def _cell(self, index: int) -> list[Run]:
+        cell, runs = self.cells[index], []
+        try:
+            self.workers.check()
+            chosen = self._tune(index, self.sweep.tune) if self.sweep.tune else {}
+        except InputError as error:
+            self._fail(index, cell, error)
+            return []
+        for seed in cell.seeds:
+            try:
+                plan = self._plan(cell, {**chosen, "seed_everything": seed})
+                self._train(plan, f"[{index}] {cell} seed={seed}")
+                if is_first_rank():
+                    runs.append(plan.run)
+                    self._follow_up(plan)
+            except InputError as error:
+                self._fail(index, cell, error, seed)
+        return runs
+
+    def _tune(self, index: int, tuning: Tuning) -> Config:
+        cell, name = self.cells[index], tuning.option.rpartition(".")[2]
+
+        def merit(value: float) -> float:
+            plan, title = self._trial(cell, tuning, value), f"[{index}] {cell} {name}={value:g}, held out"
+            try:
+                self._train(plan, title)
+            except Diverged:
+                _say(f"{title}: diverged")
+                return -math.inf
+            shutil.rmtree(plan.run.checkpoint.parent, ignore_errors=True)
+            scores = {key: v for key, v in plan.run.metrics().items() if isinstance(v, int | float)}
+            score = tuning.score or main_score(scores)
+            if score not in scores:
+                raise unknown("tune.score", score, scores)
+            return -scores[score] if score in LOWER_IS_BETTER else scores[score]
+
+        best = tuning.choose(merit)
+        _say(f"[{index}] {cell}: chose {name}={best:g}")
+        if best in (tuning.values[0], tuning.values[-1]):
+            self.outcome.notes.append(f"{cell} did best at the end of the range of {name}, {best:g}.")
+        return {tuning.option: _plain(best)}
+
+    def _train(self, plan: Plan, title: str) -> None:
+        took = "finished before"
+        if not plan.run.finished:
+            self._encode(plan)
+            started = time.monotonic()
+            _say(None if self.quiet else title)
+            if status := self.workers.call(_fit, plan.arguments, log=self._log(plan)):
+                raise InputError(f"It stopped early, with the status {status}. The same command resumes it.")
+            took = f"{time.monotonic() - started:.0f} s"
+        if is_first_rank():
+            scores = plan.run.metrics()
+            score = main_score(scores)
+            _say(f"{title}: {f'{score} {scores[score]:.4f}' if score else 'done'} ({took})")
+
+    def _follow_up(self, plan: Plan) -> None:
+        is_labelled = bool(self.probe.data.root or main_score(plan.run.metrics()))
+        if plan.config["task"] == "pretrain" and is_labelled and not has_probed(plan.run, self.probe):
+            self.workers.call(_probe, str(plan.run.folder), vars(self.probe), log=self._log(plan))
+        if not self.sweep.keep_checkpoints:
+            shutil.rmtree(plan.run.checkpoint.parent, ignore_errors=True)
+
+    def _encode(self, plan: Plan) -> None:
+        """Let one step on every core fill the cache of features, in view, while the other cells wait."""
+        model, data = plan.config["model"], plan.config["data"]
+        key = repr([model["backbone"], model["init_from"], data["root"], data.get("image_size")])
+        with self._encoding:
+            if _on_kept_features(plan) and key not in self._encoded:
+                self.workers.call(_fit_one_step, plan.arguments, log=None, alone=True)
+                self._encoded.add(key)
+
+    def _log(self, plan: Plan) -> Path | None:
+        return plan.run.folder / "log.txt" if self.quiet else None
+
+    def _fail(self, index: int, cell: Cell, error: InputError, seed: int | None = None) -> None:
+        failure = f"[{index}] {cell}{'' if seed is None else f' seed={seed}'} failed: {error}"
+        self.outcome.failures.append(failure)
+        _say(failure)
+
+
+def _on_kept_features(plan: Plan) -> bool:
+    return bool(plan.config.get("keep_features") and plan.config["model"]["freeze_backbone"])
+
+
+def _plain(value: float) -> float:
+    """A whole number as an integer, which options of either type accept."""
+    return int(value) if value == int(value) else value
+
+
+def _say(line: str | None) -> None:
+    """In one write, since several threads print."""
+    if line and is_first_rank():
+        print(f"{line}\n", end="", flush=True)
+
+
+def _fit(arguments: list[str]) -> int:
+    sys.argv[1:] = ["fit", *arguments]  # Lightning starts further ranks with this process's command.
+    return cli.run("fit", arguments)
+
+
+def _fit_one_step(arguments: list[str]) -> None:
+    brief = ["--trainer.max_steps=1", "--trainer.devices=1", "--trainer.logger=false", "--pictures=false"]
+    with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
+        _fit([*arguments, *brief, "--data.holdout=null", "--model.optimizer.lr_scale=0", "--run", folder])
+
+
+def _probe(run: str, options: Config) -> None:
+    probe.main(run, **options)

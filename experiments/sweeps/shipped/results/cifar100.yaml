@@ -1,0 +1,11 @@
+# `make compare` at five dims, with uniform against smart and frozen against trained prototypes.
+# --data.root: CIFAR-100 as class folders. --data.hierarchy: its tree.
+base: compare
+needs: [data.root, data.hierarchy]
+options: {data.image_size: 64}
+grid:
+  - head: all
+    dim: &dims [2, 3, 4, 16, 50]
+  - {head: horosphere, dim: *dims, model.head_options.init: uniform}
+  - {head: horosphere, dim: *dims, model.head_options.freeze: true}
+  - {head: horosphere, dim: *dims, model.head_options.freeze: true, model.head_options.init: uniform}

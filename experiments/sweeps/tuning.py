@@ -1,0 +1,44 @@
+"""Choosing one option, such as the learning rate, on held-out training data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from heads.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A climb along ``values`` from their middle, until both neighbours of the best have been tried.
+
+    Args:
+        option: The dotted option to choose.
+        values: Its candidates, in order.
+        holdout: The share of the training split that scores them.
+        score: The key of metrics.json to go by. By default the task's main score.
+    """
+
+    option: str = "model.optimizer.lr_scale"
+    values: list[float] = field(default_factory=lambda: [2.0**power for power in range(-6, 7)])
+    holdout: float = 0.2
+    score: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.values) < 2 or self.values != sorted(set(self.values)):
+            raise InputError(f"tune.values must be two or more rising numbers, not {self.values}.")
+
+    def choose(self, merit: Callable[[float], float]) -> float:
+        """The value of the highest ``merit``, which is −inf where training diverged. Ties go to the middle."""
+        best = middle = len(self.values) // 2
+        merits: dict[int, float] = {}
+        while untried := [n for n in (best, best - 1, best + 1) if self._is_open(n, merits)]:
+            merits |= {place: merit(self.values[place]) for place in untried}
+            best = max(merits, key=lambda place: (merits[place], -abs(place - middle)))
+            if merits[best] == -math.inf:
+                best = min(merits)
+        if merits[best] == -math.inf:
+            raise InputError(f"Training diverged with every {self.option} down to {self.values[0]:g}.")
+        return self.values[best]
+
+    def _is_open(self, place: int, merits: dict[int, float]) -> bool:
+        return 0 <= place < len(self.values) and place not in merits
