@@ -22,8 +22,15 @@ model = $(call option,model.head,$(HEAD))$(call option,model.dim,$(DIM))$(call o
 start = $(call option,model.init_from,$(CKPT))$(call option,run,$(RUN))$(call option,seed_everything,$(SEED))
 trainer = $(call option,trainer.devices,$(DEVICES))$(call option,trainer.precision,$(PRECISION))
 
+compared_task = $(or $(filter cityscapes nuscenes,$(DATASET)),$(if $(filter semantickitti,$(DATASET)),nuscenes),classify)
+compared_recipe = $(or $(RECIPE),$(if $(filter classify,$(compared_task)),,quick))
+compared = $(call option,recipe,$(if $(compared_recipe),$(if $(is_file),,$(compared_task)/)$(compared_recipe)))
+data_given = $(call option,data.root,$(DATA))$(call option,data.dataset,$(DATASET))
+grid = $(call option,heads,$(HEAD))$(call option,dims,$(DIM))$(call option,seeds,$(SEED))$(call option,folder,$(RUN))
+network = $(call option,model.backbone,$(BACKBONE))$(call option,model.init_from,$(CKPT))
+
 .DEFAULT_GOAL := help
-.PHONY: pretrain classify cityscapes segment nuscenes probe install minkowski test test-gpu lint bench tensorboard help
+.PHONY: pretrain classify cityscapes segment nuscenes probe compare install minkowski test test-gpu lint bench tensorboard help
 
 pretrain: ## Self-supervised pretraining: HMSN-IP, or with HEAD=geodesic HMSN and HEAD=cosine MSN
 classify: ## Image classification
@@ -36,6 +43,9 @@ pretrain classify cityscapes segment nuscenes: $(INSTALLED)
 probe: $(INSTALLED) ## Judge the pretrained encoder in CKPT
 	$(if $(CKPT),,$(error Name a checkpoint or a pretraining run's folder: make probe CKPT=runs/pretrain-...))
 	$(BIN)/horolab probe $(call quoted,$(CKPT)) $(data)$(tree)$(call option,head,$(HEAD))$(call option,seed,$(SEED))$(ARGS)
+
+compare: $(INSTALLED) ## Which head is best on DATA; HEAD, DIM and SEED may be lists, as DIM=2,4,16
+	$(BIN)/horolab compare $(compared)$(data_given)$(tree)$(grid)$(network)$(trainer)$(ARGS)
 
 install: $(INSTALLED) ## Create the environment
 

@@ -27,28 +27,34 @@ class Shelf:
     kind: str
     folder: Path
 
+    def summary(self, name: str) -> str:
+        """The first line of the file's comment."""
+        return (self.folder / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+
     def names(self) -> list[str]:
         files = self.folder.rglob("[!_]*.yaml")
         return sorted(file.relative_to(self.folder).with_suffix("").as_posix() for file in files)
 
 
 RECIPES = Path(__file__).parent / "recipes"
-_RECIPES = Shelf("recipe", RECIPES)
+RECIPE_SHELF = Shelf("recipe", RECIPES)
+SWEEP_SHELF = Shelf("sweep", Path(__file__).parent / "sweeps" / "shipped")
 
 
 def recipe_names() -> list[str]:
     """The shipped recipes, as ``target/name``."""
-    return _RECIPES.names()
+    return RECIPE_SHELF.names()
 
 
-def find(name: str, beside: Path = Path(), shelf: Shelf = _RECIPES) -> Path:
+def find(name: str, beside: Path = Path(), shelf: Shelf = RECIPE_SHELF) -> Path:
     """The file that ``name`` is, or else the shipped one that it names."""
     for file in (beside / Path(name).expanduser(), shelf.folder / f"{name}.yaml"):
         if file.is_file():
             return file
     if Path(name).suffix:
+        listed = ", ".join(shelf.names())
         raise InputError(
-            f"The config file {beside / name} does not exist. `horolab recipes` lists the {shelf.kind}s."
+            f"The config file {beside / name} does not exist. The shipped {shelf.kind}s: {listed}."
         )
     raise unknown(shelf.kind, name, shelf.names())
 
@@ -133,7 +139,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def layers(
-    file: Path, shelf: Shelf = _RECIPES, children: tuple[Path, ...] = ()
+    file: Path, shelf: Shelf = RECIPE_SHELF, children: tuple[Path, ...] = ()
 ) -> Iterator[tuple[Path, Config]]:
     """The file's bases, the deepest first, and then the file itself."""
     if file.resolve() in children:

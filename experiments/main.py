@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -39,7 +38,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _dispatch(command: str, arguments: list[str]) -> int:
-    from experiments.parsing import BriefParser, gathering_options
+    from experiments.parsing import BriefParser
     from heads.errors import unknown
 
     if command not in commands():
@@ -53,8 +52,8 @@ def _dispatch(command: str, arguments: list[str]) -> int:
     from jsonargparse import auto_cli
 
     module = importlib.import_module(f"experiments.commands.{command}")
-    if "fit_options" in inspect.signature(module.main).parameters:
-        arguments = gathering_options(arguments)
+    if prepare := getattr(module, "PREPARE", None):
+        arguments = prepare(arguments)
     naming: dict[str, Any] = {"parser_class": BriefParser, "prog": f"horolab {command}"}
     return auto_cli(module.main, args=arguments, as_positional=not of_a_folder, **naming) or 0
 

@@ -1,7 +1,8 @@
-"""Options from a command line or a file, with errors of a few lines where jsonargparse prints every option."""
+"""Options from a command line or a file, with brief errors where jsonargparse prints every option."""
 
 import json
 import re
+from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
 import yaml
@@ -42,6 +43,17 @@ def gathering_options(arguments: list[str]) -> list[str]:
         else:
             options[found[1]] = _collection(text) if text.startswith(("[", "{")) else text
     return [*rest, f"--fit_options={json.dumps(options)}"] if options else rest
+
+
+def gathering_positionals(arguments: list[str]) -> list[str]:
+    """The arguments, with the words that belong to no option joined into one list, as a glob gives them."""
+    listed, rest, words = [], [], iter(arguments)
+    for word in words:
+        if word.startswith("-"):
+            rest += [word, *islice(words, "=" not in word)]
+        else:
+            listed.append(word)
+    return [json.dumps(listed), *rest] if listed else rest
 
 
 def _collection(text: str) -> Any:

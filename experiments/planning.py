@@ -36,17 +36,20 @@ class Planner:
         self._lock = Lock()
 
     def defaults(self, task: str) -> Config:
+        """The config of a task with no option set."""
         return self._reader(task).defaults
 
     def plan(self, recipe: str, options: Config, parent: Path = Path("runs")) -> Plan:
         """The run of ``recipe`` with these dotted ``options``, under its usual name in ``parent``."""
-        arguments = ["--config", recipe, *(f"--{key}={_word(value)}" for key, value in options.items())]
+        config = self.config(recipe, options)
+        run = Run(parent / Run.named_after(config, self.defaults(config["task"])).folder.name)
+        return Plan([*_arguments(recipe, options), "--run", str(run.folder)], config, run)
+
+    def config(self, recipe: str, options: Config) -> Config:
+        """That run's config.yaml."""
         with self._lock:
-            request = read_request("fit", arguments)
-            reader = self._reader(request.task)
-            config = reader.read(request)[0]
-            run = Run(parent / Run.named_after(config, reader.defaults).folder.name)
-        return Plan([*arguments, "--run", str(run.folder)], config, run)
+            request = read_request("fit", _arguments(recipe, options))
+            return self._reader(request.task).read(request)[0]
 
     def data(self, plan: Plan) -> DataModule:
         """The plan's DataModule, which has checked its files."""
@@ -95,5 +98,6 @@ class _Reader(HorolabCLI):
     _set_seed = before_instantiate_classes = instantiate_classes = _nothing
 
 
-def _word(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+def _arguments(recipe: str, options: Config) -> list[str]:
+    words = {key: v if isinstance(v, str) else json.dumps(v, default=str) for key, v in options.items()}
+    return ["--config", recipe, *(f"--{key}={word}" for key, word in words.items())]

@@ -1,4 +1,7 @@
-"""Subcommands of ``horolab``: each module's ``main`` is one, and its docstring is the summary in the help."""
+"""Subcommands of ``horolab``: each module's ``main`` is one, and its docstring is the summary in the help.
+
+A module's ``PREPARE``, if it has one, rewrites the arguments before they are parsed.
+"""
 
 TRAINER_COMMANDS = {
     "fit": "Train, or resume an unfinished run.",

@@ -1,17 +1,19 @@
-"""List the shipped recipes, or print one."""
+"""List the shipped recipes and sweeps, or print one."""
 
-from experiments.config import find, recipe_names
+from experiments.config import RECIPE_SHELF, SWEEP_SHELF, find
 
 
-def main(name: str | None = None) -> None:
-    """List the shipped recipes, or print one to copy and edit.
+def main(name: str | None = None, sweeps: bool = False) -> None:
+    """List the shipped recipes or sweeps, or print one to copy and edit.
 
     Args:
-        name: The recipe to print, such as classify/quick.
+        name: The recipe or sweep to print, such as classify/quick.
+        sweeps: List the sweeps.
     """
+    shelf = SWEEP_SHELF if sweeps or name in SWEEP_SHELF.names() else RECIPE_SHELF
     if name is not None:
-        print(find(name).read_text(encoding="utf-8"), end="")
+        print(find(name, shelf=shelf).read_text(encoding="utf-8"), end="")
         return
-    for recipe in recipe_names():
-        summary = find(recipe).read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
-        print(f"{recipe:<21}{summary}")
+    width = max(map(len, shelf.names())) + 2
+    for entry in shelf.names():
+        print(f"{entry:<{width}}{shelf.summary(entry)}")

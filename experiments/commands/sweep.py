@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from experiments.parsing import gathering_options
 from experiments.sweeps.command import sweep
 from experiments.sweeps.grid import Sweep
+
+PREPARE = gathering_options
 
 
 def main(
@@ -17,7 +20,7 @@ def main(
     """Finished runs are skipped, stopped ones resume, and a failed one does not stop the others.
 
     Args:
-        file: A sweep file, or the name of a shipped one; `horolab recipes` lists those.
+        file: A sweep file, or the name of a shipped one; `horolab recipes --sweeps true` lists those.
         index: Run only this cell, counted from 0, such as $SLURM_ARRAY_TASK_ID.
         cells: List the cells with their indices, and run nothing.
         folder: Where the runs and the report go. By default runs/NAME-DATA.

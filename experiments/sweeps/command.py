@@ -4,6 +4,7 @@ from pathlib import Path
 
 from experiments.cli import say
 from experiments.config import Config
+from experiments.reports import Report
 from experiments.runs import folder_name
 from experiments.sweeps.grid import Sweep
 from experiments.sweeps.running import Sweeping
@@ -35,6 +36,6 @@ def sweep(
         say(f"Stopped by {stop}. The same command continues the sweep.")
         return stop.status
     if outcome.runs and index is None and is_first_rank():
-        pass  # REPORT
-    say(*outcome.failures and [f"{len(outcome.failures)} failed:", *outcome.failures])
+        Report(outcome.runs, baseline=grid.baseline).show(place)
+    say(*outcome.notes, *outcome.failures)
     return 1 if outcome.failures else 0

@@ -4,17 +4,15 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import heads
-from experiments.config import Config, Shelf, find, flatten, layers
+from experiments.config import SWEEP_SHELF, Config, find, flatten, layers
 from experiments.parsing import parse_as
 from experiments.probing.settings import Settings, listed
 from experiments.sweeps.tuning import Tuning
 from heads.errors import InputError, unknown
 
-SWEEPS = Shelf("sweep", Path(__file__).parent / "shipped")
 SHORT = {"head": "model.head", "dim": "model.dim", "backbone": "model.backbone"}
 MOST_RUNS = 10_000
 _SET_ELSEWHERE = {
@@ -63,8 +61,8 @@ class Sweep:
     @classmethod
     def read(cls, name: str) -> "Sweep":
         """The file ``name``, or the shipped sweep of that name."""
-        file, keys = find(name, shelf=SWEEPS), {}
-        for source, layer in layers(file, SWEEPS):
+        file, keys = find(name, shelf=SWEEP_SHELF), {}
+        for source, layer in layers(file, SWEEP_SHELF):
             if isinstance(layer.get("recipe"), str) and (source.parent / layer["recipe"]).is_file():
                 layer["recipe"] = str(source.parent / layer["recipe"])
             options = _dotted(keys.get("options")) | _dotted(layer.get("options"))

@@ -28,7 +28,7 @@ class Tuning:
             raise InputError(f"tune.values must be two or more rising numbers, not {self.values}.")
 
     def choose(self, merit: Callable[[float], float]) -> float:
-        """The value of the highest ``merit``, which is −inf where training diverged. Ties go to the middle."""
+        """The value of the highest ``merit``, which is −inf for a diverged run. Ties go to the middle."""
         best = middle = len(self.values) // 2
         merits: dict[int, float] = {}
         while untried := [n for n in (best, best - 1, best + 1) if self._is_open(n, merits)]:

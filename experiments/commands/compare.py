@@ -1,0 +1,53 @@
+"""Find the best head for your data, with each head at its own learning rate."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from experiments.parsing import gathering_options
+from experiments.sweeps.command import sweep
+from experiments.sweeps.grid import Sweep
+from heads.errors import InputError
+
+PREPARE = gathering_options
+
+
+def main(
+    recipe: str | None = None,
+    heads: str | None = None,
+    dims: str | None = None,
+    seeds: str | None = None,
+    folder: str | None = None,
+    jobs: int | None = None,
+    fit_options: dict[str, Any] | None = None,
+) -> int:
+    """Rates are chosen on held-out training data. It ends with each head's difference from euclidean.
+
+    Args:
+        recipe: A supervised recipe or config file. By default classify/frozen, which takes seconds a run.
+        heads: The heads to hold against euclidean, such as horosphere,his. By default all.
+        dims: The embedding sizes, such as 2,4,16. By default 3 and 16.
+        seeds: By default 0,1,2. More seeds narrow the intervals.
+        folder: Where the runs and the report go. By default runs/compare-DATA.
+        jobs: Runs at a time. By default one, or one a core for a frozen backbone on the CPU.
+        fit_options: Options for every run. Give them as to `horolab fit`: --data.root DIR.
+    """
+    shipped, options = Sweep.read("compare"), dict(fit_options or {})
+    heads, dims = heads or options.pop("model.head", None), dims or options.pop("model.dim", None)
+    if heads and heads != "all":
+        options["model.head"] = [shipped.baseline, *_words(heads)]
+    if dims:
+        options["model.dim"] = _numbers(dims, "dims")
+    chosen = _numbers(seeds, "seeds") if seeds else shipped.seeds
+    grid = replace(shipped, recipe=recipe or shipped.recipe, seeds=chosen)
+    return sweep(grid, "compare", options, None, folder, jobs)
+
+
+def _words(text: object) -> list[str]:
+    return re.findall(r"[^\s,\[\]'\"]+", str(text))
+
+
+def _numbers(text: object, option: str) -> list[int]:
+    if not all(word.isdecimal() for word in _words(text)):
+        raise InputError(f"--{option} takes whole numbers, such as 2,4,16, not {text!r}.")
+    return list(map(int, _words(text)))

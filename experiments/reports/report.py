@@ -1,0 +1,59 @@
+"""A report: the sections of some runs, and the files that they are written to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from experiments.planning import Planner
+from experiments.reports import tables
+from experiments.reports.plot import plot
+from experiments.reports.rows import gather
+from experiments.reports.sections import DATASET, Section
+from experiments.runs import Run
+from heads.errors import InputError, unknown
+from lightning_modules.prediction_files import write_table
+
+
+class Report:
+    """A section for each task and dataset among finished ``runs``.
+
+    Args:
+        scores: The scores to show; the first is plotted and compared. By default the usual ones.
+        baseline: The head that every other is compared with, where the runs have it.
+    """
+
+    def __init__(self, runs: list[Run], scores: Sequence[str] = (), baseline: str | None = None) -> None:
+        planner, groups = Planner(), defaultdict(list)
+        for row in gather(runs, planner.defaults):
+            groups[tuple(row[option] for option in DATASET)].append(row)
+        self.sections = [Section(rows, list(scores), baseline, planner) for rows in groups.values()]
+        available = {score for section in self.sections for score in section.available}
+        for score in scores:
+            if score not in available:
+                raise unknown("score", score, available)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(tables.as_text, self.sections))
+
+    def save(self, folder: Path) -> list[Path]:
+        """Write report.md, .csv and .tex, and the plot as report.pdf and .png. Returns the files."""
+        files = [folder / f"report.{suffix}" for suffix in ("md", "tex", "csv", "pdf", "png")]
+        records = [record for section in self.sections for record in tables.as_records(section)]
+        header = list(dict.fromkeys(field for record in records for field in record))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for file, render in zip(files, (tables.as_markdown, tables.as_latex), strict=False):
+                text = "\n\n".join(map(render, self.sections))
+                file.write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
+            write_table(files[2], header, ([record.get(field) for field in header] for record in records))
+            return files if plot(self.sections, files[3:]) else files[:3]
+        except OSError as error:
+            raise InputError(f"The report cannot be written to {folder}: {error.strerror}.") from None
+
+    def show(self, folder: Path) -> None:
+        """Print the tables, after saving them."""
+        try:
+            files = self.save(folder)
+            print(f"The report is {folder / 'report'}{', '.join(file.suffix for file in files)}\n")
+        finally:
+            print(self, flush=True)

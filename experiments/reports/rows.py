@@ -1,0 +1,153 @@
+"""Finished runs, gathered into rows whose runs differ in nothing but the seed."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from datamodules.images.listing import some
+from experiments.config import Config, flatten, read
+from experiments.probing.report import saved_probes
+from experiments.runs import TUNING, Run, experiment
+from heads.errors import InputError
+
+RATES = tuple(
+    f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")
+)
+LABELS = "labels_digest"
+"""Stands among a row's options where one path held different classes or trees in different runs."""
+log = logging.getLogger("horolab")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One finished run.
+
+    Attributes:
+        options: Its dotted options that are not at their default, without the seed.
+        scores: The numbers of its metrics.json, and the top-1 of each probe.
+        data: The size of its dataset and a digest of its labels, if the run recorded them.
+    """
+
+    run: Run
+    seed: int
+    options: Config
+    scores: dict[str, float]
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One experiment, with a result for each seed."""
+
+    options: Config
+    defaults: Config
+    results: list[Result]
+
+    def __getitem__(self, option: str) -> Any:
+        return self.options.get(option, self.defaults.get(option))
+
+    def values(self, score: str) -> list[float]:
+        return [result.scores[score] for result in self.results if score in result.scores]
+
+    def apart_from(self, *prefixes: str) -> str:
+        """Equal for rows whose other options agree."""
+        return _key({key: value for key, value in self.options.items() if not key.startswith(prefixes)})
+
+
+def find_runs(paths: Iterable[str | Path]) -> list[Run]:
+    """The finished runs at or below these folders. Those that tuned a sweep count only if named."""
+    found: dict[Path, Run] = {}
+    for path in (Path(path).expanduser() for path in paths):
+        if path.is_file() and (path.parent / "config.yaml").is_file():
+            path = path.parent
+        elif path.is_file():
+            continue  # A shell's `runs/sweep/*` also gives the report's own files.
+        elif not path.is_dir():
+            raise InputError(f"{path} does not exist. Give run folders, or folders that hold them.")
+        for file in sorted(path.rglob("environment.json")):
+            if TUNING not in file.relative_to(path).parts[:-2] and (
+                run := Run.holding(file.with_name("config.yaml"))
+            ):
+                found.setdefault(run.folder.resolve(), run)
+    if unfinished := [str(run.folder) for run in found.values() if not run.finished]:
+        log.warning(f"Left out, since they have not finished: {some(unfinished)}.")
+    if len(unfinished) == len(found):
+        raise InputError("There is no finished run to report. Give run folders, or folders that hold them.")
+    return [run for run in found.values() if run.finished]
+
+
+def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
+    """A row for each experiment, in the order of the runs. A seed that was repeated counts once."""
+    probes = _probe_scores(runs)
+    results = [_read(run, defaults_of, probes[run]) for run in runs]
+    digests = defaultdict(set)
+    for result in results:
+        digests[_dataset(result)] |= {result.data[LABELS]} if result.data else set()
+
+    groups: dict[str, tuple[Config, dict[int, Result]]] = {}
+    for result in results:
+        is_ambiguous = len(digests[_dataset(result)]) > 1
+        options = result.options | ({LABELS: result.data.get(LABELS)} if is_ambiguous else {})
+        first = groups.setdefault(_key(options), (options, {}))[1].setdefault(result.seed, result)
+        if first is not result:
+            log.warning(f"{result.run.folder} repeats {first.run.folder}, with its seed, and is left out.")
+    return [
+        Row(options, flatten(defaults_of(options["task"])), list(by_seed.values()))
+        for options, by_seed in groups.values()
+    ]
+
+
+def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, float]) -> Result:
+    config = read(run.config_file)
+    try:
+        metrics, data = run.metrics(), json.loads(run.environment_file.read_bytes())[-1].get("data", {})
+        options = {"task": config["task"], **experiment(config, defaults_of(config["task"]))}
+        scores = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
+    except (ValueError, LookupError, AttributeError) as error:
+        raise InputError(f"The files of the run {run.folder} are damaged: {error!r}.") from None
+    options.pop("seed_everything", None)
+    return Result(run, config["seed_everything"], options, scores | probes, data)
+
+
+def _probe_scores(runs: list[Run]) -> dict[Run, dict[str, float]]:
+    """A probe made with several settings gets a name for each, so that they are never averaged."""
+    found = [
+        (run, name, _probe_settings(record["settings"], run), score["top1"])
+        for run in runs
+        for record in saved_probes(run)
+        for name, score in record["scores"].items()
+    ]
+    variants = defaultdict(list)
+    for _, name, settings, _ in found:
+        variants[name].append(settings)
+    scores: dict[Run, dict[str, float]] = {run: {} for run in runs}
+    for run, name, settings, top1 in found:
+        marks = [
+            f"{key}={value}"
+            for key, value in settings.items()
+            if any(other.get(key) != value for other in variants[name]) or (key, value) == ("untrained", True)
+        ]
+        scores[run][" ".join([name, *marks])] = top1
+    return scores
+
+
+def _probe_settings(settings: Config, run: Run) -> Config:
+    """Those that can change a score. The others only choose which scores there are."""
+    choosing = ("protocols", "head", "shots", "fraction", "accelerator", "data")
+    root = settings["data"]["root"]
+    kept = {key: value for key, value in settings.items() if key not in choosing}
+    return kept | {"data": "own" if root == read(run.config_file)["data"]["root"] else root}
+
+
+def _dataset(result: Result) -> str:
+    return _key(
+        [result.options.get(option) for option in ("task", "data.root", "data.dataset", "data.hierarchy")]
+    )
+
+
+def _key(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)

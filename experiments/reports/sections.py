@@ -1,0 +1,119 @@
+"""The rows of one task on one dataset: what tells them apart, and the figures of each."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.planning import Planner
+from experiments.reports.differences import Difference, baseline_of, difference
+from experiments.reports.published import Figure, published
+from experiments.reports.rows import LABELS, Row
+from experiments.summary import LOWER_IS_BETTER, MAIN_SCORES
+
+DATASET = ("task", "data.root", "data.dataset", "data.hierarchy", "data.holdout", LABELS)
+_USUAL = (*MAIN_SCORES, "accuracy", "ahc")
+
+
+@dataclass
+class Section:
+    """One table. ``asked`` are the scores to show, by default the task's usual ones and every probe's."""
+
+    rows: list[Row]
+    asked: list[str]
+    baseline: str | None
+    planner: Planner
+
+    def __post_init__(self) -> None:
+        others = [option for option in self.varying if option not in ("model.head", "model.dim")]
+        self.rows.sort(
+            key=lambda row: (
+                _order(row["model.dim"]),
+                row["model.head"] != self.baseline,
+                row["model.head"],
+                [_order(row[option]) for option in others],
+            )
+        )
+
+    @property
+    def title(self) -> str:
+        row = self.rows[0]
+        words = [f"{row['task']} on {row['data.root'] or 'the built-in sample (not a benchmark)'}"]
+        words += [f"tree {Path(row['data.hierarchy']).name}"] if row["data.hierarchy"] else []
+        words += [f"labels {row[LABELS]}"] if row[LABELS] else []
+        words += (
+            [f"scored on a held-out {row['data.holdout']:.0%} of the training split"]
+            if row["data.holdout"]
+            else []
+        )
+        return ", ".join(words)
+
+    @cached_property
+    def varying(self) -> dict[str, str]:
+        """The head, the dim and each option in which rows differ, with its shortest unambiguous name."""
+        keys = {key for row in self.rows for key in row.options}
+        differing = [key for key in sorted(keys) if len({repr(row[key]) for row in self.rows}) > 1]
+        options = list(dict.fromkeys(["model.head", "model.dim", *differing]))
+        ends = [option.rpartition(".")[2] for option in options]
+        return {
+            option: end if ends.count(end) == 1 else option for option, end in zip(options, ends, strict=True)
+        }
+
+    @cached_property
+    def available(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for r in row.results for name in r.scores))
+
+    @cached_property
+    def scores(self) -> list[str]:
+        """The first is the one that is plotted and compared."""
+        probes = [name for name in self.available if "/" in name or name.partition(" ")[0] == "knn"]
+        return [name for name in self.asked or [*_USUAL, *probes] if name in self.available]
+
+    def statistics(self, row: Row, score: str) -> tuple[float | None, float | None, int]:
+        """The mean and the sample standard deviation, in the table's unit, and the number of seeds."""
+        values = np.array(row.values(score)) * unit(score)
+        mean = float(values.mean()) if len(values) else None
+        return mean, float(values.std(ddof=1)) if len(values) > 1 else None, len(values)
+
+    def difference(self, row: Row) -> Difference | None:
+        """From the baseline's row, in the first score and the table's unit."""
+        other = baseline_of(row, self.rows, self.baseline) if self.baseline and self.scores else None
+        if other is None or other is row or not (row.values(self.scores[0]) and other.values(self.scores[0])):
+            return None
+        found, factor = difference(row, other, self.scores[0]), unit(self.scores[0])
+        return Difference(factor * found.mean, found.margin and factor * found.margin, found.over_images)
+
+    def verdict(self, found: Difference) -> str:
+        if not found.is_clear:
+            return "too few seeds" if found.margin is None else "within noise"
+        return "better" if (found.mean < 0) == (self.scores[0] in LOWER_IS_BETTER) else "worse"
+
+    @cached_property
+    def differences(self) -> list[Difference | None]:
+        return [self.difference(row) for row in self.rows]
+
+    @cached_property
+    def published(self) -> list[dict[str, Figure]]:
+        return [published(row, self.planner) for row in self.rows]
+
+
+def unit(score: str) -> int:
+    """What a score is multiplied by: fractions are shown in percent."""
+    return 1 if score == "ahc" else 100
+
+
+def heading(score: str) -> str:
+    return f"{score} %" if unit(score) == 100 else score
+
+
+def option_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}" if float(f"{value:g}") == value else repr(value)
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _order(value: Any) -> tuple[int, float, str]:
+    return (1, value, "") if isinstance(value, int | float) else (0 if value is None else 2, 0, str(value))

@@ -1,0 +1,114 @@
+"""A section as text for a terminal, Markdown, LaTeX, and records for a CSV file."""
+
+import re
+import textwrap
+from typing import Any
+
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from experiments.reports.differences import LEVEL, Difference
+from experiments.reports.rows import Row
+from experiments.reports.sections import Section, heading, option_text, unit
+
+_LATEX = str.maketrans(LATEX_ESCAPE_RULES)
+
+
+def as_text(section: Section) -> str:
+    notes = [textwrap.fill(note, 110) for note in _notes(section)]
+    return "\n".join([section.title, "", _table(_columns(section), "simple"), "", *notes])
+
+
+def as_markdown(section: Section) -> str:
+    columns = [[_inert(cell) for cell in column] for column in _columns(section)]
+    parts = [f"## {_inert(section.title)}", _table(columns, "github"), *map(_inert, _notes(section))]
+    return "\n\n".join(parts)
+
+
+def as_latex(section: Section) -> str:
+    caption = " ".join([f"{section.title}.", *_notes(section)]).translate(_LATEX)
+    table = _table(_columns(section), "latex_booktabs")
+    return "\n".join([r"\begin{table}", r"\centering", table, rf"\caption{{{caption}}}", r"\end{table}"])
+
+
+def as_records(section: Section) -> list[dict[str, Any]]:
+    """One number a field, in the tables' units."""
+    records = []
+    for row, found, figures in zip(section.rows, section.differences, section.published, strict=True):
+        record = {"data": section.title, "seeds": len(row.results)}
+        for option in section.varying:
+            value = row[option]
+            record[option] = value if type(value) is int else option_text(value)
+        for score in section.scores:
+            names = (f"{heading(score)} {part}" for part in ("mean", "std", "seeds"))
+            record |= dict(zip(names, section.statistics(row, score), strict=True))
+            record |= {f"{heading(score)} published": figures[score].text} if score in figures else {}
+        if found:
+            record |= {"difference": found.mean, "margin": found.margin, "verdict": section.verdict(found)}
+        records.append(record)
+    return records
+
+
+def _columns(section: Section) -> list[list[str]]:
+    """Each with its header first."""
+    rows = section.rows
+    columns = [
+        [name, *(option_text(row[option]) for row in rows)] for option, name in section.varying.items()
+    ]
+    columns.append(["seeds", *(str(len(row.results)) for row in rows)])
+    for score in section.scores:
+        columns.append([heading(score), *(_score(section, row, score) for row in rows)])
+        if any(score in figures for figures in section.published):
+            columns.append(["published", *(f[score].text if score in f else "" for f in section.published)])
+    if any(section.differences):
+        score = section.scores[0]
+        columns.append(
+            [f"{score} vs {section.baseline}", *(_interval(d, score) for d in section.differences)]
+        )
+        columns.append(["verdict", *(section.verdict(d) if d else "" for d in section.differences)])
+    return columns
+
+
+def _score(section: Section, row: Row, score: str) -> str:
+    mean, deviation, seeds = section.statistics(row, score)
+    if mean is None:
+        return ""
+    text = " ± ".join(f"{value:.{_decimals(score)}f}" for value in (mean, deviation) if value is not None)
+    return text if seeds == len(row.results) else f"{text} (n={seeds})"
+
+
+def _interval(found: Difference | None, score: str) -> str:
+    if found is None:
+        return ""
+    form = f"+z.{_decimals(score)}f"
+    if found.margin is None:
+        return f"{found.mean:{form}}"
+    return f"{found.mean:{form}} [{found.mean - found.margin:{form}}, {found.mean + found.margin:{form}}]"
+
+
+def _decimals(score: str) -> int:
+    return 1 if unit(score) == 100 else 2
+
+
+def _notes(section: Section) -> list[str]:
+    notes = ["Scores are the mean ± the standard deviation over seeds."]
+    if intervals := [found for found in section.differences if found and found.margin is not None]:
+        paired = all(found.over_images for found in intervals)
+        sources = "seeds and validation images" if paired else "seeds alone, not the validation samples"
+        notes.append(
+            f"In brackets: the {LEVEL:.0%} interval of the difference, over {sources}. A difference is within "
+            "noise when its interval holds zero. Each interval stands alone: of 20, one may miss by chance."
+        )
+    sources_cited = {
+        f.source for figures in section.published for s, f in figures.items() if s in section.scores
+    }
+    return notes + [f"Published, not measured here: {source}." for source in sorted(sources_cited)]
+
+
+def _table(columns: list[list[str]], style: str) -> str:
+    header, *rows = zip(*([" ".join(cell.split()) for cell in column] for column in columns), strict=True)
+    return tabulate(rows, header, style, disable_numparse=True)
+
+
+def _inert(text: str) -> str:
+    """As Markdown that shows this text. An underscore inside a word and a bare bracket mean nothing there."""
+    return re.sub(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split()))
