@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
@@ -15,10 +16,14 @@ from experiments.runs import Run
 from heads.errors import InputError
 from lightning_modules.callbacks.batch_norm import SyncBatchNorm
 from lightning_modules.callbacks.checkpointing import Checkpointing
+from lightning_modules.callbacks.dashboard import Dashboard
 from lightning_modules.callbacks.divergence import StopOnDivergence
+from lightning_modules.callbacks.history import PrototypeHistory
 from lightning_modules.callbacks.outcomes import Outcomes
+from lightning_modules.callbacks.pictures import Pictures
 from lightning_modules.callbacks.predictions import PredictionWriter
 from lightning_modules.callbacks.progress import RunProgress
+from lightning_modules.task import check_length
 
 DEFAULTS = {
     "use_distributed_sampler": False,
@@ -46,8 +51,7 @@ def trainer_arguments(given: Any, command: str, run: Run, config: Config, first_
     if command == "predict":
         callbacks.append(PredictionWriter(run.predictions))
     if command == "fit":
-        if given.max_epochs is None and given.max_steps == -1:  # Lightning would train for 1,000 epochs.
-            raise InputError("The run has no length. Set trainer.max_epochs or trainer.max_steps.")
+        check_length(given.max_epochs, given.max_steps)  # Lightning would train for 1,000 epochs.
         callbacks += [_RecordStart(run, config), StopOnDivergence(), Outcomes(run.outcomes_file)]
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []
         # Under Lightning's own timer, a run that is out of time would look finished.
@@ -55,6 +59,9 @@ def trainer_arguments(given: Any, command: str, run: Run, config: Config, first_
         callbacks.append(Checkpointing(run.checkpoint, config["checkpoint_minutes"], allowed))
         board = TensorBoardLogger(run.folder, "", "", default_hp_metric=False, purge_step=first_step)
         loggers = [] if given.logger is False else [board, *_as_list(given.logger)]
+        history = PrototypeHistory()
+        callbacks += [history, Dashboard(board, _columns(config))]
+        callbacks += [Pictures(run.pictures, board, history)] if config["pictures"] else []
     chosen_by_user = given.precision or given.plugins
     return {
         "callbacks": callbacks,
@@ -92,6 +99,22 @@ class _RecordStart(Callback):
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
         if trainer.is_global_zero:
             self.run.record_start(self.config, environment.describe(trainer, task.seed))
+
+
+def _columns(config: Config) -> Config:
+    """The options that tell runs apart, under the last part of their names."""
+    model, data = config["model"], config["data"]
+    return {
+        **data,
+        **config["trainer"],
+        **model,
+        **model["optimizer"],
+        "optimizer": model["optimizer"]["name"],
+        "task": config["task"],
+        "seed": config["seed_everything"],
+        "data": Path(data["root"] or "sample").name,
+        "hierarchy": data["hierarchy"] and Path(data["hierarchy"]).name,
+    }
 
 
 def _as_list(given: Any) -> list[Any]:

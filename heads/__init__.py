@@ -22,6 +22,7 @@ from heads.base import IGNORE_INDEX, Head, HyperbolicHead
 from heads.errors import InputError
 from heads.hierarchy import Hierarchy
 from heads.registry import HeadInfo, create, describe, names, register
+from heads.sketch import Sketch
 
 __all__ = [
     "IGNORE_INDEX",
@@ -30,6 +31,7 @@ __all__ = [
     "Hierarchy",
     "HyperbolicHead",
     "InputError",
+    "Sketch",
     "create",
     "describe",
     "geometry",

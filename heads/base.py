@@ -1,5 +1,6 @@
 """What every head is."""
 
+from itertools import chain
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -11,6 +12,7 @@ from heads.geometry.precision import at_least_float32, no_autocast
 from heads.geometry.tangent import clip_norm
 from heads.hierarchy import Hierarchy
 from heads.options import check_positive
+from heads.sketch import Sketch
 
 IGNORE_INDEX = -100
 
@@ -92,9 +94,18 @@ class Head(nn.Module):
         """The class (...,) that the option ``decision`` chooses."""
         if self.decision == "argmax":
             return self._with_negative_class(self(features)).argmax(-1)
-        probs = self.log_probs(features).exp()
-        with no_autocast(features):
-            return (probs @ self.tree_distances.to(probs.dtype)).argmin(-1)
+        return self._least_cost(self.log_probs(features))
+
+    @torch.no_grad()
+    def predict_given(self, features: Tensor, log_probs: Tensor) -> Tensor:
+        """``predict(features)`` for a caller who has their ``log_probs``, without scoring them again.
+
+        A subclass with its own ``predict`` or ``log_probs`` may decide otherwise, so it is asked.
+        """
+        cls = type(self)
+        if cls.predict is not Head.predict or cls.log_probs is not Head.log_probs:
+            return self.predict(features)
+        return log_probs.argmax(-1) if self.decision == "argmax" else self._least_cost(log_probs)
 
     def loss(
         self, features: Tensor, target: Tensor, ignore_index: int = IGNORE_INDEX, weight: Tensor | None = None
@@ -129,6 +140,13 @@ class Head(nn.Module):
         # The ball's metric at the origin is twice the Euclidean one, at every curvature.
         return length if self.curvature is None else 2 * length
 
+    def sketch(self) -> Sketch:
+        """What pictures draw. By default the zero set of each score, and its gradient at the origin."""
+        like = next((x for x in chain(self.parameters(), self.buffers()) if x.is_floating_point()), None)
+        step = 0.01
+        probes = step * torch.eye(self.dim).to(torch.empty(0) if like is None else like)
+        return Sketch((self(probes) - self(-probes)).T / (2 * step), "direction", self.scores)
+
     def extra_repr(self) -> str:
         shown = {key: getattr(self, key) for key in ("dim", "num_classes", "curvature", "clip")}
         return ", ".join(f"{key}={value}" for key, value in shown.items() if value is not None)
@@ -140,6 +158,10 @@ class Head(nn.Module):
                 "Put the channels last."
             )
         return at_least_float32(features.reshape(-1, self.dim))
+
+    def _least_cost(self, log_probs: Tensor) -> Tensor:
+        with no_autocast(log_probs):
+            return (log_probs.exp() @ self.tree_distances.to(log_probs.dtype)).argmin(-1)
 
     def _with_negative_class(self, scores: Tensor) -> Tensor:
         # The softmax of (0, ξ) is the logistic function of ξ.

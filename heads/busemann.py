@@ -11,6 +11,7 @@ from heads.geometry.tangent import log_margin
 from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register("busemann", clip=2.3)
@@ -39,3 +40,6 @@ class Busemann(HyperbolicHead):
     def row_losses(self, v: Tensor, target: Tensor) -> Tensor:
         to_target = paired_busemann(v, self.prototypes.index_select(0, target), self.curvature)
         return to_target - self.penalty * self.dim * log_margin(v, self.curvature)[:, 0]
+
+    def sketch(self) -> Sketch:
+        return Sketch(self.prototypes, "ideal", self.scores, "horospheres")

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from heads.base import Head
 from heads.geometry.tangent import unit
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register("euclidean")
@@ -28,6 +29,9 @@ class Euclidean(Head):
         bias = None if self.bias is None else self.bias.to(v.dtype)
         return nn.functional.linear(v, self.weight.to(v.dtype), bias)
 
+    def sketch(self) -> Sketch:
+        return Sketch(self.weight, "direction", self.scores, "hyperplanes")
+
 
 @register("cosine", temperature=0.1)
 class Cosine(Head):
@@ -40,3 +44,6 @@ class Cosine(Head):
 
     def scores(self, v: Tensor) -> Tensor:
         return nn.functional.linear(unit(v), unit(self.prototypes.to(v.dtype)))
+
+    def sketch(self) -> Sketch:
+        return Sketch(self.prototypes, "direction")

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from heads.base import HyperbolicHead
-from heads.geometry import distance
+from heads.geometry import distance, logmap0
 from heads.geometry.manifolds import on_ball
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register("geodesic", clip=2.3)
@@ -25,3 +26,6 @@ class Geodesic(HyperbolicHead):
     def scores(self, v: Tensor) -> Tensor:
         # Eq. 8, with the minus sign that it lacks: the nearest prototype is the likeliest.
         return -distance(v, self.prototypes, self.curvature)
+
+    def sketch(self) -> Sketch:
+        return Sketch(logmap0(self.prototypes, self.curvature), "point")

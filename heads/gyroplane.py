@@ -1,6 +1,7 @@
 """Signed distances to gyroplanes, the hyperplanes of the Poincaré ball, in two parametrisations."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from heads.base import HyperbolicHead
 from heads.geometry import gyroplane, poincare_mlr
 from heads.geometry.manifolds import on_ball
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 def _normals(count: int, dim: int) -> nn.Parameter:
@@ -33,6 +35,9 @@ class Gyroplane(HyperbolicHead):
     def scores(self, v: Tensor) -> Tensor:
         return gyroplane(v, self.points, self.normals, self.curvature)
 
+    def sketch(self) -> Sketch:
+        return replace(super().sketch(), surface_name="gyroplanes")
+
 
 @register("poincare_mlr")
 class PoincareMLR(HyperbolicHead):
@@ -49,3 +54,6 @@ class PoincareMLR(HyperbolicHead):
 
     def scores(self, v: Tensor) -> Tensor:
         return poincare_mlr(v, self.weight, self.bias, self.curvature)
+
+    def sketch(self) -> Sketch:
+        return replace(super().sketch(), surface_name="gyroplanes")

@@ -1,6 +1,7 @@
 """The hierarchical softmax of Hyperbolic Image Segmentation (Ghadimi Atigh et al., 2022)."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from heads.gyroplane import Gyroplane
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register("his")
@@ -63,6 +65,9 @@ class HierarchicalSoftmax(Gyroplane):
         if self.temperature != 1:
             return super().row_losses(v, target)
         return -(self._log_steps(v).gather(0, self.paths[:, target]) * self.on_path[:, target]).sum(0)
+
+    def sketch(self) -> Sketch:
+        return replace(super().sketch(), surfaces=super().scores, nodes=self.nodes)
 
     def _log_steps(self, v: Tensor) -> Tensor:
         """(planes, N): each node's log-probability among its siblings."""

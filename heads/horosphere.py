@@ -15,6 +15,7 @@ from heads.horosphere_loss import horosphere_loss
 from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register(
@@ -74,6 +75,9 @@ class Horosphere(HyperbolicHead):
         if self.penalty:
             scores += self.penalty * self.dim * log_margin(v, self.curvature)
         return scores
+
+    def sketch(self) -> Sketch:
+        return Sketch(self.prototypes, "ideal", self.scores, "horospheres")
 
     def weighted_loss(self, v: Tensor, target: Tensor, share: Tensor) -> Tensor:
         # The fast path knows only this class's formula under a softmax, and a compiler fuses its own.

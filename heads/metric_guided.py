@@ -9,6 +9,7 @@ from heads.base import Head
 from heads.geometry import euclidean_distance
 from heads.options import check_positive
 from heads.registry import register
+from heads.sketch import Sketch
 
 
 @register("metric_guided")
@@ -33,6 +34,9 @@ class MetricGuided(Head):
 
     def scores(self, v: Tensor) -> Tensor:
         return -euclidean_distance(v, self.prototypes)
+
+    def sketch(self) -> Sketch:
+        return Sketch(self.prototypes, "point")
 
     def distortion(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The mean of ``(s·ρ − 1)²`` over class pairs, with ``ρ = ‖π_i − π_j‖/D_ij`` and the best ``s``."""

@@ -98,6 +98,10 @@ class Pretraining(Task):
         """The representation that pretraining is for: the target encoder's class token."""
         return self.target_backbone(images)
 
+    def features(self, batch: dict[str, Tensor]) -> Tensor:
+        """The target branch's embeddings of whole images, which the head compares with its prototypes."""
+        return self.target_projector(self(batch["image"]))
+
     def loss(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The loss, the anchors' embeddings and what to log, from ``(B, views, 3, H, W)`` images.
 

@@ -63,6 +63,8 @@ class Supervised(Task):
         weights = None if class_weights is None else torch.tensor(class_weights)
         self.register_buffer("class_weights", weights, persistent=False)
         self.confusion = Confusion(len(classes))
+        self.confusion_matrix: Tensor | None = None
+        """That of the latest evaluation, over all ranks."""
 
     def attach(self, backbone: nn.Module, width: int) -> None:
         """Put the linear map and the head on a backbone whose features have ``width`` channels."""
@@ -130,7 +132,7 @@ class Supervised(Task):
         """Each row's predicted class and that class's probability, within bounded memory."""
         labels, probabilities = [], []
         for chunk, log_probs in self.log_prob_chunks(features):
-            labels.append(self.head.predict(chunk))
+            labels.append(self.head.predict_given(chunk, log_probs))
             probabilities.append(log_probs.gather(1, labels[-1][:, None]).exp())
         return torch.cat(labels).view(features.shape[:-1]), torch.cat(probabilities).view(features.shape[:-1])
 
@@ -173,6 +175,7 @@ class Supervised(Task):
     def _score(self, stage: str) -> None:
         matrix, calibration_error = self.confusion.compute()
         if matrix.any():
+            self.confusion_matrix = matrix.clone()
             scores = summarize(matrix, self.classes, self.tree, self.dense)
             self.report({**scores, "ece": float(calibration_error)}, stage)
         elif not self.trainer.sanity_checking:

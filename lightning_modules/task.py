@@ -59,6 +59,10 @@ class Task(lightning.LightningModule):
         """The share of the run's optimiser steps that is done."""
         return min(self.global_step / self.total_steps, 1.0)
 
+    def features(self, batch: dict[str, Any]) -> Tensor:
+        """What the head reads of an evaluation batch, ``(..., dim)``."""
+        raise NotImplementedError
+
     def undecayed(self) -> tuple[str, ...]:
         """Prefixes of the names of parameters, beside biases and norms, that weight decay leaves alone."""
         names = getattr(self.backbone, "undecayed", ())
@@ -86,10 +90,7 @@ class Task(lightning.LightningModule):
 
     def configure_optimizers(self) -> Optimizer:
         self.total_steps = self.trainer.estimated_stepping_batches
-        if not 0 < self.total_steps < float("inf"):
-            raise InputError(
-                "The schedules need the run's length: set trainer.max_epochs or trainer.max_steps."
-            )
+        check_length(self.total_steps)
         if self.compiled:
             # A graph for each size of view: the compiler fails on timm's resampling with symbolic sizes.
             self.backbone.compile(dynamic=False)
@@ -156,6 +157,12 @@ class Task(lightning.LightningModule):
                     f"The checkpoint was trained with {option} {value}; "
                     f"this run uses {self.preprocessing.get(option)}."
                 )
+
+
+def check_length(*limits: float | None) -> None:
+    """Refuse a run that none of these counts of steps or epochs ends: the schedules span the run."""
+    if not any(limit and 0 < limit < float("inf") for limit in limits):
+        raise InputError("The run has no length. Set trainer.max_epochs or trainer.max_steps.")
 
 
 _FIXED = ("head", "dim", "hidden", "backbone", "classes", "output_stride", "num_prototypes")

@@ -81,3 +81,27 @@ def test_bad_batches_are_named(build, features, target, weight, message):
 def test_a_nan_feature_is_not_hidden(build, name):
     v = torch.tensor([[0.1, torch.nan, 0.2], [1, 2, 3]])
     assert build(name).loss(v, torch.tensor([0, 1])).isnan()
+
+
+@pytest.mark.parametrize("decision", ["argmax", "tree"])
+@pytest.mark.parametrize("name", heads.names())
+def test_log_probabilities_decide_as_predict_does_without_scoring_again(name, decision, build):
+    head, v = build(name, decision=decision), torch.randn(2, 50, 3)
+    expected, log_probs = head.predict(v), head.log_probs(v)
+    head.scores = None
+    assert torch.equal(head.predict_given(v, log_probs), expected)
+
+
+def test_a_heads_own_predict_is_asked():
+    class Contrary(heads.euclidean.Euclidean):
+        def predict(self, features):
+            return self(features).argmin(-1)
+
+    head, v = Contrary(3, 5), torch.randn(20, 3)
+    assert torch.equal(head.predict_given(v, head.log_probs(v)), head(v).argmin(-1))
+
+
+def test_by_default_a_sketch_has_the_gradients_of_the_scores_at_the_origin(build):
+    head = build("poincare_mlr", curvature=0.5)
+    gradients = torch.autograd.functional.jacobian(head, torch.zeros(3))
+    assert_close(heads.Head.sketch(head).prototypes, gradients, atol=1e-3, rtol=1e-3)

@@ -5,3 +5,4 @@ model:
   dim: 3
 data: {batch_size: 4, epoch_size: 12, eval_batch_size: 3, image_size: 12}
 trainer: {max_epochs: 1, limit_val_batches: 12, check_val_every_n_epoch: 1, accelerator: cpu}
+pictures: false

@@ -1,0 +1,162 @@
+"""From run folders, checkpoints and trees to files of pictures."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.plugins import Precision
+
+from datamodules import DataModule
+from experiments.config import read
+from experiments.features import with_progress
+from experiments.parsing import BriefParser
+from experiments.predict.predictor import _device
+from experiments.request import DATA
+from experiments.runs import Run
+from heads import Hierarchy
+from heads.errors import InputError, unknown
+from lightning_modules import Task, load
+from lightning_modules.callbacks import history
+from lightning_modules.callbacks.watching import undisturbed
+from lightning_modules.checkpoints import locate, read_checkpoint
+from lightning_modules.pictures import PICTURES, Subject, take_sample
+from lightning_modules.pictures.sample import embedded, validation_batches
+from lightning_modules.supervised import Supervised
+
+MOST_SOURCES = 24
+DPI = range(30, 601)
+_log = logging.getLogger("horolab")
+
+
+def draw(
+    sources: Sequence[str],
+    folder: Path,
+    names: Sequence[str] | None,
+    file_format: str,
+    titles: Sequence[str] | None,
+    root: str | None,
+    dpi: int,
+    device: str | None,
+) -> Iterator[Path]:
+    """Writes each picture of ``names``, by default each that some source has, and yields its file."""
+    _check(sources, names, titles, dpi)
+    trees: list[Any] = []
+    subjects: list[tuple[str, Subject]] = []
+    wanted = list(dict.fromkeys(names or PICTURES))
+    with ExitStack() as held:
+        for source, title in zip(sources, titles or [None] * len(sources), strict=True):
+            if _is_tree(source):
+                trees.append((title or Path(source).stem, Hierarchy.load(source)))
+                continue
+            subject = _open(source, title)
+            held.enter_context(undisturbed(subject.task.to(_device(device))))
+            subjects.append((source, subject))
+        for source, subject in subjects:
+            _add_data(subject, source, root, wanted)
+        _tell_apart(subjects)
+        chosen = {name: _having(name, subjects, trees, asked=bool(names)) for name in wanted}
+        for name, shown in chosen.items():
+            if shown:
+                yield _write(folder / f"{name}.{file_format}", PICTURES[name].render(shown, file_format, dpi))
+
+
+def _check(
+    sources: Sequence[str], names: Sequence[str] | None, titles: Sequence[str] | None, dpi: int
+) -> None:
+    if not 0 < len(sources) <= MOST_SOURCES:
+        raise InputError(f"There are {len(sources)} runs to draw; a figure holds 1 to {MOST_SOURCES}.")
+    for name in names or ():
+        if name not in PICTURES:
+            raise unknown("picture", name, PICTURES)
+    if titles is not None and len(titles) != len(sources):
+        raise InputError(f"There are {len(titles)} titles for {len(sources)} runs. Give one for each.")
+    if dpi not in DPI:
+        raise InputError(f"The dpi is {dpi}; expected {DPI[0]} to {DPI[-1]}. PDF and SVG scale to any size.")
+
+
+def _is_tree(source: str) -> bool:
+    path = Path(source).expanduser()
+    if path.is_dir():  # A dataset's folder often has the name of its tree.
+        return source.lower() in Hierarchy.builtin() and not Run(path).checkpoint.is_file()
+    if path.is_file() or source.lower() in Hierarchy.builtin():
+        return path.suffix != ".ckpt"
+    raise InputError(
+        f"There is no run folder, checkpoint or tree file {source}.\n"
+        f"Built-in trees: {', '.join(Hierarchy.builtin())}."
+    )
+
+
+def _open(source: str, title: str | None) -> Subject:
+    checkpoint = read_checkpoint(source)
+    return Subject(load(source), checkpoint["global_step"], checkpoint.get(history.KEY, {}), name=title)
+
+
+def _add_data(subject: Subject, source: str, root: str | None, wanted: Sequence[str]) -> None:
+    """Without its data, a model still has its prototypes to show."""
+    if not any(PICTURES[name].wants_data(subject) for name in wanted):
+        return
+    task = subject.task
+    try:
+        data = _data(task, source, root)
+    except InputError as error:
+        if root:
+            raise
+        reason = str(error).splitlines()[0]
+        _log.warning(f"{source} is drawn without its data: {reason} --data names the dataset's folder.")
+        return
+    subject.sample = take_sample(task, data)
+    if "confusion" in wanted and isinstance(task, Supervised):
+        batches = validation_batches(data)
+        scoring = with_progress(batches, len(batches), f"Scoring {source}")
+        for batch, features in embedded(task, scoring, Precision()):
+            task.confusion.update(*task.decide(features), batch["target"])
+        subject.confusion = task.confusion.compute()[0]
+
+
+def _data(task: Task, source: str, root: str | None) -> DataModule:
+    """The run's DataModule, split as in training."""
+    run = Run.holding(locate(source))
+    if run is None:
+        raise InputError(f"{source} lies in no run folder, whose config.yaml would say how to read the data.")
+    options = read(run.config_file)["data"] | {"workers": None, "test_split": "val"}
+    if root:
+        options["root"] = root
+    if isinstance(task, Supervised) or not Path(options["hierarchy"] or "").is_file():
+        options["hierarchy"] = options["hierarchy"] if options["hierarchy"] in Hierarchy.builtin() else None
+    parser = BriefParser()
+    parser.add_class_arguments(DATA[task.name], "data")
+    data = parser.instantiate(parser.parse_object({"data": options})).data
+    if isinstance(task, Supervised) and data.classes != task.classes:
+        raise InputError(f"The classes in {data.root} are not the {len(task.classes)} that {source} learned.")
+    return data
+
+
+def _tell_apart(subjects: Sequence[tuple[str, Subject]]) -> None:
+    """Titles name the head and the dim and, where that is not enough, the source."""
+    short = [f"{subject.task.hparams['head']}, dim {subject.head.dim}" for _, subject in subjects]
+    for (source, subject), title in zip(subjects, short, strict=True):
+        folder = Path(source).resolve().name
+        subject.name = subject.name or (title if short.count(title) == 1 else f"{title} ({folder})")
+
+
+def _having(name: str, subjects: Sequence[tuple[str, Subject]], trees: list[Any], asked: bool) -> list[Any]:
+    """The sources that have this picture. Asking for one that none has is a mistake."""
+    lacking = {source: PICTURES[name].lacks(subject) for source, subject in subjects}
+    shown = [subject for source, subject in subjects if not lacking[source]] + trees * (name == "tree")
+    reasons = [f"{source} has no picture {name!r}: {why}." for source, why in lacking.items() if why]
+    if asked and not shown:
+        raise InputError("\n".join(reasons) or f"A tree has no picture {name!r}. Give a run.")
+    for reason in reasons if asked or shown or name == "history" else ():
+        _log.warning(reason)
+    return shown
+
+
+def _write(file: Path, contents: bytes) -> Path:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(contents)
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.\nChoose another --output.") from None
+    return file

@@ -1,0 +1,115 @@
+"""TensorBoard's Custom Scalars and HParams tabs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightning import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summary_v2
+from torch.utils.tensorboard import summary
+
+from lightning_modules.callbacks.watching import Watcher
+
+CHARTS = {
+    "Scores": {
+        "Top-1, mIoU or k-NN top-1": "val/(top1|miou|knn_top1)",
+        "At each level of the tree": r"val/(top1|miou)_level\d+",
+        "Average hierarchical cost": "val/ahc",
+        "Calibration error": "val/ece",
+    },
+    "Training": {"Loss": "train/loss", "Learning rate": "train/lr"},
+    "Geometry": {
+        "Norms of features and prototypes": "train/(feature|prototype)_norm",
+        "Share of features clipped": "train/clipped_share",
+    },
+    "Pretraining": {
+        "Terms of the loss": "train/(cross|mean|anchor)_entropy",
+        "Signs of collapse": "train/(prototypes_in_use|feature_spread|target_confidence)",
+    },
+}
+"""Each chart's tags, as a regular expression. TensorBoard merges the layouts of the runs that it shows."""
+
+FINAL = "val_final"
+# TensorBoard takes its columns from any one run of the folder, so every run of every task lists the same.
+# Left to infer them, it finds no scores when the folder is itself the run. It shows the first five of each.
+FIRST_COLUMNS = ("task", "head", "dim", "lr", "seed")
+TEXTS = (
+    *("task", "head", "head_options", "backbone", "freeze_backbone"),
+    *("projector", "optimizer", "data", "hierarchy"),
+)
+NUMBERS = (
+    *(
+        "dim",
+        "hidden",
+        "num_prototypes",
+        "lr",
+        "lr_scale",
+        "backbone_lr",
+        "head_lr",
+        "manifold_lr",
+        "weight_decay",
+    ),
+    *("seed", "batch_size", "max_epochs", "holdout"),
+)
+SCORES = ("top1", "miou", "knn_top1", "ahc", "ece", "accuracy", "knn_top1_untrained", "prototypes_in_use")
+
+
+class Dashboard(Watcher):
+    """Writes the layout of the charts and the run's row of the HParams table, with its final scores.
+
+    Args:
+        options: The run's value of each column that it has.
+    """
+
+    def __init__(self, board: TensorBoardLogger, options: Mapping[str, Any]) -> None:
+        super().__init__(board)
+        given = {name: value for name, value in options.items() if value is not None}
+        self.row = {name: str(given[name]) for name in TEXTS if name in given}
+        self.row |= {name: given[name] for name in NUMBERS if name in given}
+
+    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        if trainer.is_global_zero:
+            self.write(trainer, _layout(task))
+            self.write(trainer, _columns())
+            # Without a trial's name the row is named after the run's folder, and no two runs are averaged.
+            self.write(trainer, summary_v2.hparams_pb(self.row, trial_id=""))
+
+    def look(self, trainer: Trainer, task: Any, final: bool) -> None:
+        for name, value in task.results().items() if final else ():
+            if name in SCORES:
+                self.write(trainer, summary.scalar(f"{FINAL}/{name}", value), trainer.global_step)
+
+
+def _layout(task: Any) -> Any:
+    """The charts that this run fills."""
+    labelled = hasattr(task, "classes")
+    empty = {"Pretraining": labelled, "Calibration error": not labelled}
+    empty["Share of features clipped"] = task.head.clip is None
+    for title in ("At each level of the tree", "Average hierarchical cost"):
+        empty[title] = getattr(task, "tree", None) is None
+    return summary.custom_scalars(
+        {
+            group: {
+                title: ["Multiline", [f"{tags}$"]] for title, tags in charts.items() if not empty.get(title)
+            }
+            for group, charts in CHARTS.items()
+            if not empty.get(group)
+        }
+    )
+
+
+def _columns() -> Any:
+    kinds = dict.fromkeys(TEXTS, api_pb2.DATA_TYPE_STRING) | dict.fromkeys(NUMBERS, api_pb2.DATA_TYPE_FLOAT64)
+    experiment = api_pb2.Experiment(
+        hparam_infos=[
+            api_pb2.HParamInfo(name=name, type=kind, differs=name in FIRST_COLUMNS)
+            for name, kind in kinds.items()
+        ],
+        metric_infos=[summary_v2.Metric(f"{FINAL}/{name}", display_name=name).as_proto() for name in SCORES],
+    )
+    # hparams_config_pb can give a column a type only together with all its values.
+    about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(experiment=experiment))
+    return Summary(
+        value=[Summary.Value(tag=metadata.EXPERIMENT_TAG, metadata=about, tensor=metadata.NULL_TENSOR)]
+    )

@@ -1,0 +1,82 @@
+"""Drawing a run while it trains."""
+
+import io
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from lightning import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from PIL import Image
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from lightning_modules.callbacks.history import PrototypeHistory
+from lightning_modules.callbacks.watching import Watcher, undisturbed
+
+SHARE_OF_TIME = 0.04
+FIRST_GUESS = 1.0
+"""The seconds that a set of pictures is expected to take, until one has been timed."""
+MOST_SETS = 20
+
+
+class Pictures(Watcher):
+    """Draws into the event file and, over the previous ones, into ``folder``.
+
+    The last weights are always drawn. Earlier ones are drawn when the time trained so far pays for both
+    sets, so the steps that get pictures depend on the machine. Nothing else does.
+    """
+
+    def __init__(self, folder: Path, board: TensorBoardLogger, history: PrototypeHistory) -> None:
+        super().__init__(board)
+        self.folder, self.history = folder, history
+        self._started, self._spent, self._cost = time.monotonic(), 0.0, FIRST_GUESS
+        self._next_progress = 0.0
+        self._failed: set[str] = set()
+
+    def look(self, trainer: Trainer, task: Any, final: bool) -> None:
+        now = time.monotonic()
+        affordable = self._spent + 2 * self._cost <= SHARE_OF_TIME * (now - self._started)
+        if not (final or (affordable and task.progress >= self._next_progress)):
+            return
+        with undisturbed(task):
+            self._attempt("the pictures", self._draw_all, trainer, task)
+        self._cost = time.monotonic() - now
+        self._spent += self._cost
+        self._next_progress = task.progress + 1 / MOST_SETS
+
+    def _draw_all(self, trainer: Trainer, task: Any) -> None:
+        from lightning_modules import pictures  # Runs without pictures do not pay for matplotlib.
+
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        subject = pictures.Subject(
+            task,
+            trainer.global_step,
+            self.history.snapshots,
+            pictures.take_sample(task, data, trainer.precision_plugin),
+            getattr(task, "confusion_matrix", None),
+        )
+        self.folder.mkdir(exist_ok=True)
+        for name, picture in pictures.PICTURES.items():
+            if picture.on_dashboard and not picture.lacks(subject):
+                self._attempt(f"the picture {name!r}", self._keep, trainer, name, picture, subject)
+
+    def _keep(self, trainer: Trainer, name: str, picture: Any, subject: Any) -> None:
+        png = picture.render([subject], "png")
+        partial = self.folder / f"{name}.partial"
+        partial.write_bytes(png)
+        partial.replace(partial.with_suffix(".png"))
+        width, height = Image.open(io.BytesIO(png)).size
+        image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=png)
+        # Lightning logs scores at the index of the last step, which a resumed run does not purge.
+        step = max(trainer.global_step - 1, 0)
+        self.write(trainer, Summary(value=[Summary.Value(tag=f"pictures/{name}", image=image)]), step)
+
+    def _attempt(self, what: str, action: Any, *arguments: Any) -> None:
+        """No picture is worth the loss of a run."""
+        try:
+            action(*arguments)
+        except Exception as error:
+            if what not in self._failed:
+                self._failed.add(what)
+                logging.getLogger("horolab").warning(f"Could not draw {what}; the run goes on. {error!r}")

@@ -1,0 +1,74 @@
+"""Looking at a run without changing it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from lightning_modules.task import Task
+
+
+@contextmanager
+def undisturbed(task: Task) -> Iterator[None]:
+    """Evaluation mode without gradients. Each module's mode and the random generators are put back.
+
+    In evaluation mode no layer updates its statistics or calls on another rank, so one rank may do this.
+    """
+    modes = [(module, module.training) for module in task.modules()]
+    gpus = [task.device] if task.device.type == "cuda" else []
+    eager = torch.compiler.set_stance("force_eager") if task.compiled else nullcontext()
+    try:
+        with torch.no_grad(), torch.random.fork_rng(gpus, device_type="cuda"), eager:
+            task.eval()
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+class Watcher(Callback):
+    """Calls ``look`` on the first rank whenever there are fresh scores or, without labels, an epoch ends."""
+
+    def __init__(self, board: TensorBoardLogger) -> None:
+        self.board = board
+        self._last_look: int | None = None
+
+    def look(self, trainer: Trainer, task: Any, final: bool) -> None:
+        """``final`` is true once, for the run's last weights."""
+        raise NotImplementedError
+
+    def write(self, trainer: Trainer, summary: Any, step: int = 0) -> None:
+        """Add a ``Summary`` to the run's event file, unless ``trainer.logger`` is off."""
+        if self.board in trainer.loggers:
+            # The writer's public methods encode images again, and put HParams in a folder of their own.
+            self.board.experiment._get_file_writer().add_summary(summary, step)
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        if not trainer.sanity_checking:
+            # A run whose last step was not scored is validated after it has been fitted.
+            self._offer(trainer, task, trainer.state.fn != "fit" or task.progress == 1)
+
+    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        if not _has_labels(trainer) and task.progress < 1:
+            self._offer(trainer, task, False)
+
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+        """A callback may have ended the run early."""
+        if task.scored_step == trainer.global_step or not _has_labels(trainer):
+            self._offer(trainer, task, True)
+
+    def on_fit_end(self, trainer: Trainer, task: Any) -> None:
+        """A run that was stopped after its last step resumes without training."""
+        self.on_train_end(trainer, task)
+
+    def _offer(self, trainer: Trainer, task: Any, final: bool) -> None:
+        if trainer.is_global_zero and self._last_look != trainer.global_step:
+            self._last_look = trainer.global_step if final else None
+            self.look(trainer, task, final)
+
+
+def _has_labels(trainer: Any) -> bool:
+    return bool(trainer.datamodule.classes)

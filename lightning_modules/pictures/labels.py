@@ -1,0 +1,82 @@
+"""Names around a picture, each near its mark and clear of the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from lightning_modules.pictures.sheet import legible
+
+MOST_NAMES = 256
+
+
+def spread(wanted: np.ndarray, gap: float, low: float, high: float) -> np.ndarray:
+    """Positions near those ``wanted``, in their order, within the bounds and ``gap`` apart if they fit."""
+    order = np.argsort(wanted, kind="stable")
+    gap = min(gap, (high - low) / max(len(wanted) - 1, 1))
+    steps = gap * np.arange(len(wanted))
+    slack = wanted[order] - steps
+    # The mean of the least shifts up and down keeps a crowd centred on its marks.
+    slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return (slack.clip(low, high - gap * (len(wanted) - 1)) + steps)[np.argsort(order)]
+
+
+def spoke(axes: Axes, angle: float, radius: float, name: str, inwards: bool = False, **style: Any) -> None:
+    """A name that runs along a ray from ``radius``, and is never upside down."""
+    left = np.cos(angle) < 0
+    axes.text(
+        radius * np.cos(angle),
+        radius * np.sin(angle),
+        legible(name),
+        rotation=np.degrees(angle) + 180 * left,
+        rotation_mode="anchor",
+        ha="right" if left != inwards else "left",
+        va="center",
+        **style,
+    )
+
+
+def as_spokes(axes: Axes, marks: np.ndarray, names: Sequence[str], inks: Any, size: float, em: float) -> None:
+    """Round the unit circle. ``em`` is the font's ``size`` in the picture's units."""
+    radius, angles = 1.09, np.arctan2(marks[:, 1], marks[:, 0])
+    ordered = np.sort(angles)
+    gaps = np.diff(ordered, append=ordered[0] + 2 * np.pi)
+    cut, gap = ordered[gaps.argmax()] + gaps.max() / 2, min(1.1 * em / radius, 2 * np.pi / len(names))
+    angles = cut + spread((angles - cut) % (2 * np.pi), gap, gap / 2, 2 * np.pi - gap / 2)
+    for angle, name, ink in zip(angles, names, inks, strict=True):
+        spoke(axes, angle, radius + 0.008, name, size=size, color=ink)
+    _lead(axes, marks, radius * np.stack([np.cos(angles), np.sin(angles)], 1), inks, 0.35)
+
+
+def at_the_sides(
+    axes: Axes,
+    marks: np.ndarray,
+    names: Sequence[str],
+    inks: Any,
+    size: float,
+    em: float,
+    reach: float | None,
+) -> None:
+    """Level names left and right of a square of this ``reach``, or else of the unit circle."""
+    ends, high = np.zeros_like(marks), reach or 1.1
+    rightwards = marks[:, 0] >= 0
+    room = int(2 * high / (1.05 * em))
+    if max(rightwards.sum(), (~rightwards).sum()) > room:
+        rightwards = np.argsort(np.argsort(marks[:, 0])) >= len(marks) / 2
+    for side, chosen in ((1, rightwards), (-1, ~rightwards)):
+        x, y = marks[chosen].T
+        y = spread(y if reach else high * np.sin(np.arctan2(y, x)), 1.25 * em, -high, high)
+        x = np.full_like(y, 1.07 * reach) if reach else np.sqrt(1.115**2 - y**2)
+        ends[chosen] = np.stack([side * x, y], 1)
+    for (x, y), name, ink in zip(ends, names, inks, strict=True):
+        align = "left" if x > 0 else "right"
+        axes.text(x + np.sign(x) * em / 4, y, legible(name), size=size, color=ink, ha=align, va="center")
+    _lead(axes, marks, ends, inks, 0.6 if len(marks) < 50 else 0.35)
+
+
+def _lead(axes: Axes, marks: np.ndarray, ends: np.ndarray, inks: Any, width: float) -> None:
+    lines = LineCollection(list(np.stack([marks, ends], 1)), colors=inks, linewidths=width, linestyles=":")
+    lines.set(clip_on=False, in_layout=False, zorder=4)
+    axes.add_collection(lines, autolim=False)
