@@ -15,7 +15,7 @@ from datamodules.base import DataModule
 from datamodules.cache import cached
 from datamodules.classification import ClassificationData
 from datamodules.images import ImageSet
-from datamodules.images.sets import ImageArray, ImageFiles
+from datamodules.images.sets import ImageArray, ImageFiles, Selected
 from datamodules.images.stl10 import MappedImages
 from datamodules.sampling import Draw
 from heads.errors import InputError
@@ -46,6 +46,8 @@ def kept_features(
 
 
 def _digest(images: ImageSet, rows: Sequence[int], encoder: str) -> str:
+    if isinstance(images, Selected):  # Known by its split's files, which spares decoding each image.
+        return _digest(images.whole, images.rows[list(rows)].tolist(), encoder)
     digest = hashlib.sha256(encoder.encode() + np.asarray(rows, np.int64).tobytes())
     if isinstance(images, ImageFiles | MappedImages):
         for path in _files(images, rows):

@@ -30,7 +30,7 @@ def divide(
     if not held:
         raise InputError(
             f"data.holdout is {fraction}, but nothing can be held out of {len(names)} training samples: "
-            "it takes two of a class."
+            f"it takes two{' of a class' if labels else ''}.\nAdd samples, or leave data.holdout out."
         )
     return {
         "train": [row for row, name in enumerate(names) if name not in held],

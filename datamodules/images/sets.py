@@ -148,7 +148,10 @@ class ImageSource:
         if fraction is None:
             return self
         if self.train.labels is None:
-            raise InputError("data.holdout needs labelled images, since it holds them out to be scored.")
+            raise InputError(
+                "data.holdout needs labelled images, since it holds them out to be scored.\n"
+                "Sort the images into class folders, or leave data.holdout out."
+            )
         rows = divide(self.train.names(), fraction, self.train.labels.tolist())
         return replace(self, train=Selected(self.train, rows["train"]), val=Selected(self.train, rows["val"]))
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from datamodules.encoded import kept_features
-from datamodules.images.sets import ImageArray
+from datamodules.images.sets import ImageArray, ImageFiles, Selected
 from datamodules.images.stl10 import SIDE, MappedImages
 from heads import InputError
 
@@ -36,6 +36,14 @@ def test_a_binary_file_is_known_by_its_status(tmp_path):
     for count in (2, 3):
         (tmp_path / "train_X.bin").write_bytes(bytes(count * 3 * SIDE**2))
         assert [kept(MappedImages(tmp_path, "train"), count + value) for value in (0.0, 0.5)] == [count] * 2
+
+
+def test_a_held_out_part_is_known_by_its_files_without_decoding_them(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text("not an image")
+    files = ImageFiles(tmp_path, list("abc"))
+    assert kept(Selected(files, [0, 2]), 1.0) == kept(files, 2.0, rows=(0, 2)) == 1
+    assert kept(Selected(files, [1, 2]), 3.0) == 3
 
 
 def test_an_interrupted_computation_keeps_nothing():
