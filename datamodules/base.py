@@ -78,6 +78,8 @@ class DataModule(lightning.LightningDataModule):
         for option, size in sizes.items():
             if size is not None and size < 1:
                 raise InputError(f"data.{option} is {size}; it must be at least 1.")
+        if workers is not None and workers < 0:
+            raise InputError(f"data.workers is {workers}; it must be at least 0.")
         if holdout is not None:
             check_fraction("holdout", holdout)
         self.hierarchy, self.class_weights, self.holdout = hierarchy, class_weights, holdout

@@ -1,5 +1,6 @@
 """Images as views for self-supervision and, where they have labels, as a k-NN task."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,10 @@ class PretrainingData(DataModule):
         super().__init__(**kwargs)
         if knn_bank < 1:
             raise InputError(f"data.knn_bank is {knn_bank}; it must be at least 1.")
+        if self.class_weights is not None:
+            logging.getLogger("horolab").warning(
+                "Pretraining uses no labels, so it ignores data.class_weights."
+            )
         self.views, self.knn_bank, self.split_seed = views, knn_bank, split_seed
         self.preprocessing = {"image_size": views.size, "crop_fraction": crop_fraction}
         self._transform = evaluation_transform(self.preprocessing)
@@ -80,6 +85,11 @@ class PretrainingData(DataModule):
     def _knn_loaders(self, split: str) -> list[DataLoader]:
         if not self.classes:
             return []
+        if self._evaluated(split).labels is None:
+            raise InputError(
+                f"The {split} split of {self.root} has no labels to score.\n"
+                "Use --data.test_split val, or `horolab predict` for its embeddings."
+            )
         train = self.source.train
         chosen = bank_rows(len(train), self.knn_bank, self.split_seed)
         bank = Subset(LabelledImages(train, self._transform), chosen.tolist())

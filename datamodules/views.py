@@ -52,8 +52,16 @@ class Views:
     blur_sigma: tuple[float, float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        if min(self.size, self.focal_size, self.anchors) < 1 or self.focal < 0:
-            raise InputError("data.views needs sizes and anchors of at least 1, and focal of at least 0.")
+        for name, least in {"size": 1, "focal_size": 1, "anchors": 1, "focal": 0}.items():
+            if getattr(self, name) < least:
+                raise InputError(f"data.views.{name} is {getattr(self, name)}; it must be at least {least}.")
+        for name in ("jitter_chance", "grey_chance", "blur_chance"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"data.views.{name} is {getattr(self, name)}; it must be from 0 to 1.")
+        if not all(0 <= strength < math.inf for strength in self.jitter):
+            raise InputError(f"data.views.jitter is {list(self.jitter)}; each strength must be 0 or more.")
+        if not 0 <= self.blur_sigma[0] <= self.blur_sigma[1] < math.inf:
+            raise InputError(f"data.views.blur_sigma is {list(self.blur_sigma)}; it needs 0 <= low <= high.")
         for name, (low, high) in {"area": self.area, "focal_area": self.focal_area}.items():
             if not 0 < low <= high <= 1:
                 raise InputError(f"data.views.{name} is {[low, high]}; it needs 0 < low <= high <= 1.")

@@ -45,6 +45,7 @@ def test_workers_change_no_batch(tmp_path):
     [
         ({"dataset": "cifar"}, "Did you mean 'cifar10'"),
         ({"augmentation": "mixup"}, "Unknown augmentation"),
+        ({"workers": -1}, "workers is -1"),
         ({"image_size": 0}, "image_size is 0"),
         ({"crop_fraction": 1.5}, "crop_fraction is 1.5"),
         ({"val_fraction": 20}, "val_fraction is 20"),

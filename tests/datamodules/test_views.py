@@ -76,6 +76,17 @@ def test_choices_occur_at_msns_rates():
     )
 
 
-def test_an_impossible_area_is_refused():
-    with pytest.raises(InputError, match="focal_area"):
-        Views(focal_area=(0.5, 0.1))
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("focal_area", (0.5, 0.1)),
+        ("anchors", 0),
+        ("focal", -1),
+        ("grey_chance", 20),
+        ("jitter", (0.4, -0.4, 0.4, 0.1)),
+        ("blur_sigma", (2.0, 0.1)),
+    ],
+)
+def test_an_impossible_option_is_refused(option, value):
+    with pytest.raises(InputError, match=f"views.{option} is"):
+        Views(**{option: value})
