@@ -55,6 +55,8 @@ def place(
         raise InputError(f"The hierarchy has {len(hierarchy.classes)} classes, not {num_classes}.")
     if init is None:
         init = "uniform" if hierarchy is None else "smart"
+    if init not in INITS and not Path(init).suffix:
+        raise InputError(f"{unknown('init', str(init), INITS)} It may also be a file of prototypes.")
     rng = np.random.default_rng((torch.initial_seed() if seed is None else seed) % 2**64)
 
     if _deferred.get():
@@ -68,8 +70,6 @@ def _points(init: str, count: int, dim: int, tree: Hierarchy | None, rng: np.ran
     if init == "uniform":
         return uniform(count, dim, rng)
     if init not in INITS:
-        if not Path(init).suffix:
-            raise InputError(f"{unknown('init', init, INITS)} It may also be a file of prototypes.")
         return read_prototypes(Path(init).expanduser(), count, dim)
     if tree is None:
         raise InputError(f"init {init!r} needs a hierarchy. Give one, or use init 'uniform'.")

@@ -81,6 +81,8 @@ def test_deferred_reads_no_file_and_ends_with_its_block():
 def test_mistakes(uneven_tree):
     with pytest.raises(InputError, match="Did you mean 'smart'"):
         place("smrt", 6, 3, uneven_tree)
+    with deferred(), pytest.raises(InputError, match="Did you mean 'smart'"):
+        place("smrt", 6, 3, uneven_tree)
     with pytest.raises(InputError, match="needs a hierarchy"):
         place("smart", 6, 3)
     with pytest.raises(InputError, match="6 classes, not 5"):
