@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from datamodules.base import MOST_WORKERS, usable_cores
 from datamodules.cache import cached
 from heads.errors import InputError
 
@@ -48,7 +49,7 @@ def scan(groups: Sequence[Sequence[Path]], inspect: Callable[..., ArrayLike], ke
             logging.getLogger("horolab").warning(f"Checking {len(groups):,} images; later runs skip this.")
         rows, problems = [], []
         # Small images keep threads waiting for the interpreter; large ones are decoded outside it.
-        threads = min(os.cpu_count() or 1, 16) if total_bytes > SLOW_BYTES else 1
+        threads = min(usable_cores(), MOST_WORKERS) if total_bytes > SLOW_BYTES else 1
         with ThreadPoolExecutor(threads) as pool:
             for result in chain.from_iterable(pool.map(inspect_chunk, range(0, len(groups), CHUNK))):
                 if isinstance(result, InputError):

@@ -13,6 +13,7 @@ import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
+from datamodules.base import usable_cores
 from datamodules.cache import cached
 from heads.errors import InputError
 
@@ -36,7 +37,7 @@ def main(jobs: int | None = None) -> None:
         )
     name = f"minkowski-{RELEASE}-torch{version('torch')}-{sys.implementation.cache_tag}"
     name += f"-{sysconfig.get_platform()}"
-    folder = cached(name, lambda folder: build_wheel(folder, jobs or min(os.cpu_count() or 1, 4)))
+    folder = cached(name, lambda folder: build_wheel(folder, jobs or min(usable_cores(), 4)))
     (wheel,) = folder.glob("*.whl")
     _python("-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--force-reinstall", str(wheel))
     _python("-c", "import MinkowskiEngine")
