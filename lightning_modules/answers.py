@@ -71,7 +71,7 @@ class Answering:
 
     def _answer(self, features: Tensor, log_probs: Tensor) -> Answers:
         head, probs = self.task.head, log_probs.exp()
-        node = label = head.predict(features)
+        node = label = head.predict_given(features, log_probs)
         probability = label_probability = probs.gather(1, label[:, None])[:, 0]
         if self.threshold is not None:
             unsure = (label_probability < self.threshold).nonzero(as_tuple=True)

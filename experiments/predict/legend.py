@@ -1,8 +1,9 @@
-"""What the values and the colours of masks stand for."""
+"""What the values and the colours of masks and label files stand for."""
 
 import math
 import textwrap
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,15 @@ from lightning_modules.prediction_files import write_table
 LEGEND_TABLE, LEGEND_PICTURE = "legend.csv", "legend.png"
 
 
+def write_legend_table(folder: Path, answering: Answering, values: np.ndarray, **more: Sequence[str]) -> None:
+    """A row for each possible answer. ``values`` goes by node, and each of ``more`` columns by row."""
+    rows = (
+        [values[node], answering.names[node], *cells, " > ".join(answering.ancestors(node))]
+        for node, *cells in zip(answering.possible, *more.values(), strict=True)
+    )
+    write_table(folder / LEGEND_TABLE, ["value", "class", *more, "ancestors"], rows)
+
+
 def write_legend(folder: Path, answering: Answering, values: np.ndarray, colours: np.ndarray) -> None:
     """A table and a picture of every answer that is possible. ``values`` and ``colours`` go by node."""
     from matplotlib.figure import Figure  # Slow to import, and only this needs it.
@@ -20,11 +30,7 @@ def write_legend(folder: Path, answering: Answering, values: np.ndarray, colours
 
     names, nodes, classes = answering.names, answering.possible, len(answering.task.classes)
     codes = [f"#{colours[node].tobytes().hex()}" for node in nodes]
-    rows = (
-        [values[node], names[node], code, " > ".join(answering.ancestors(node))]
-        for node, code in zip(nodes, codes, strict=True)
-    )
-    write_table(folder / LEGEND_TABLE, ["value", "class", "colour", "ancestors"], rows)
+    write_legend_table(folder, answering, values, colour=codes)
 
     figure = Figure(dpi=150)
     swatches = [Patch(facecolor=code, edgecolor="0.3", label=str(i)) for i, code in enumerate(codes)]

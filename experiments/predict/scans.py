@@ -14,7 +14,7 @@ from PIL import Image
 from datamodules.lidar.batches import LAYOUTS, Scans, collate
 from datamodules.lidar.scans import Scan
 from experiments.predict.base import Source, TaskPredictor
-from experiments.predict.legend import LEGEND_TABLE
+from experiments.predict.legend import write_legend_table
 from heads.errors import InputError
 from lightning_modules.answers import Answering
 from lightning_modules.point_segmentation import PointSegmentation
@@ -90,11 +90,7 @@ class ScanLabeller(TaskPredictor):
         uses = Counter(stem.casefold() for stem in stems.values())
         if clashes := [name for name in names if uses[stems[name].casefold()] > 1]:
             raise InputError(f"{', '.join(clashes[:4])} would share their label files. Rename them.")
-        legend = (
-            [self.ids[node], self.answering.names[node], " > ".join(self.answering.ancestors(node))]
-            for node in self.answering.possible
-        )
-        write_table(folder / LEGEND_TABLE, ["value", "class", "ancestors"], legend)
+        write_legend_table(folder, self.answering, self.ids)
 
         def rows() -> Iterator[list[object]]:
             for name, result in results:

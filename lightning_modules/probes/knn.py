@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from heads.geometry.precision import no_autocast
+
 TEMPERATURE = 0.07
 _SIMILARITIES = 2**25
 """Similarities held at a time."""
@@ -13,7 +15,7 @@ def knn_predict(bank: Tensor, labels: Tensor, queries: Tensor, neighbours: int =
     """Each query's class by a vote of its nearest ``bank`` rows, weighted by exp(cosine / 0.07)."""
     num_classes = int(labels.max()) + 1
     predictions = []
-    with torch.autocast(bank.device.type, enabled=False):
+    with no_autocast(bank):
         bank, queries = normalize(bank.float(), dim=1), normalize(queries.float(), dim=1)
         for chunk in queries.split(max(_SIMILARITIES // len(bank), 1)):
             similarity, nearest = (chunk @ bank.T).topk(min(neighbours, len(bank)))
