@@ -41,7 +41,6 @@ class ClassificationData(DataModule):
         super().__init__(**kwargs)
         if crop_fraction is None:
             crop_fraction = 0.875 if augmentation == "resized_crop" else 1.0
-        self.augmentation = augmentation
         self.preprocessing = {"image_size": image_size, "crop_fraction": crop_fraction}
         self._augment = training_transform(augmentation, self.preprocessing)
         self.source = open_images(

@@ -6,8 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 from datamodules.images.listing import some
-from datamodules.images.masks import LARGEST_VALUE, LabelTable
+from datamodules.images.masks import LabelTable
+from datamodules.images.reading import LARGEST_VALUE
 from heads.errors import InputError
+from heads.hierarchy.files import read_text
 
 VOID = 255
 VOID_NAMES = ("void", "unlabeled", "unlabelled")
@@ -54,11 +56,7 @@ def _is_void(value: int, name: str) -> bool:
 
 def _rows(path: Path) -> list[str]:
     """The lines that say something, with tabs between their cells."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"Cannot read {path} ({error}).\nSave it as UTF-8 text.") from error
-    rows = []
+    rows, lines = [], read_text(path).splitlines()
     lines = [line.strip().removeprefix("- ") for line in lines if not line.lstrip().startswith("#")]
     last = next(filter(None, reversed(lines)), "")
     delimiter = next((mark for mark in "\t;|" if mark in last), ",")

@@ -147,16 +147,12 @@ def _arrange(
 
     val = given.labelled(classes) if given else train.hold_out(classes, fraction, seed)
     test = None
-    if last:
-        test = (
-            val
-            if last is given
-            else last.labelled(classes)
-            if last.by_class
-            else ImageFiles(root, last.loose)
-        )
-    empty = [entry.name for entry in entries(train.folder) if entry.is_dir()]
-    if empty := [name for name in empty if unicodedata.normalize("NFC", name) not in train.by_class]:
+    if last and last is given:
+        test = val
+    elif last:
+        test = last.labelled(classes) if last.by_class else ImageFiles(root, last.loose)
+    folders = [entry.name for entry in entries(train.folder) if entry.is_dir()]
+    if empty := [name for name in folders if unicodedata.normalize("NFC", name) not in train.by_class]:
         log.warning(f"Folders in {train.folder} with no images are not classes: {some(empty)}.")
     loose = None if need_labels else ImageFiles(root, train.loose + extra)
     return ImageSource(classes, train.labelled(classes), val, test, loose or None)

@@ -9,6 +9,8 @@ from PIL import ExifTags, Image
 
 from heads.errors import InputError
 
+LARGEST_VALUE = 2**16 - 1
+"""What a channel of 16 bits holds."""
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -72,8 +74,11 @@ def read_mask(path: Path) -> np.ndarray:
         values = values[..., 0]
     if values.dtype == np.uint8:
         return values
-    if not ((values >= 0) & (values <= 65535) & (values % 1 == 0)).all():
-        raise InputError(f"The mask {path} holds values that are not whole numbers from 0 to 65535.")
+    if not ((values >= 0) & (values <= LARGEST_VALUE) & (values % 1 == 0)).all():
+        raise InputError(
+            f"The mask {path} holds values that are not whole numbers from 0 to {LARGEST_VALUE}.\n"
+            "Save each pixel's class number in a grey PNG of 8 or 16 bits."
+        )
     return values.astype(np.uint16)
 
 
@@ -108,7 +113,7 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
 
 def _eight_bit(image: Image.Image, path: str | Path) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    values, white = np.asarray(image), 1 if image.mode == "F" else LARGEST_VALUE
     if not (values.min() >= 0 and values.max() <= white):
         raise InputError(
             f"The image {path} has values from {values.min()} to {values.max()}; expected 0 to {white}.\n"

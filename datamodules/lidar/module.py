@@ -1,6 +1,7 @@
 """LiDAR scans with one label a point."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -77,9 +78,7 @@ class LidarData(DataModule):
             self._dataset(split)[0]  # One scan shows a wrong format or scale; reading all would take minutes.
 
     def split(self, name: str) -> Scans:
-        dataset = self._dataset(name)
-        dataset.augment = self._augment if name == "train" else None
-        return dataset
+        return self._dataset(name, self._augment if name == "train" else None)
 
     def label_counts(self) -> Tensor:
         counts = torch.zeros(len(self.classes), dtype=torch.long)
@@ -122,12 +121,16 @@ class LidarData(DataModule):
             official = "train" if self.holdout and split == "val" else split
             scans = self.layout.scans(official)
             if not scans:
-                raise InputError(f"{self.root} has no scan from the scenes of the official {official} split.")
+                raise InputError(
+                    f"{self.root} has no scan from the scenes of the official {official} split.\n"
+                    "Extract the whole download, with its tables unchanged."
+                )
             if self.holdout and official == "train":
                 scans = [scans[row] for row in divide([scan.name for scan in scans], self.holdout)[split]]
             check_files(scans, self.layout.format)
             self._found[split] = scans
         return self._found[split]
 
-    def _dataset(self, split: str) -> Scans:
-        return Scans(self._scans(split), self.preprocessing, None if split == "test" else self._read_labels)
+    def _dataset(self, split: str, augment: Callable[[Tensor], Tensor] | None = None) -> Scans:
+        scans = self._scans(split)  # First, since it explains a missing split better than the reader would.
+        return Scans(scans, self.preprocessing, None if split == "test" else self._read_labels, augment)

@@ -12,6 +12,7 @@ MAX_BYTES = 16 * 2**20
 
 
 def read_text(path: Path) -> str:
+    """The text of a file that a user wrote."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: the file is larger than {MAX_BYTES >> 20} MB, which is the limit.")
