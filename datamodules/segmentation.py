@@ -97,7 +97,9 @@ class SegmentationData(DataModule):
     def _checked_sizes(self, split: str) -> Tensor:
         sizes, counts = self._files(split).survey(self.source.table)
         if split == "val" and not counts.any():
-            raise InputError(f"Every pixel of the validation masks in {self.root} is void.")
+            raise InputError(
+                f"Every pixel of the validation masks in {self.root} is void.\n{self.source.table.advice}"
+            )
         if self.eval_batch_size != 1 and (sizes != sizes[0]).any():
             raise InputError(
                 f"data.eval_batch_size is {self.eval_batch_size}, but the {split} images differ in size "

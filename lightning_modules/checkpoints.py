@@ -35,7 +35,10 @@ def read_checkpoint(path: str | Path, task: str | None = None) -> dict[str, Any]
             "If it was copied, copy it again."
         ) from error
     if not isinstance(checkpoint, dict) or "horolab" not in checkpoint:
-        raise InputError(f"{file} is a PyTorch file, but not a checkpoint that horolab wrote.")
+        raise InputError(
+            f"{file} is a PyTorch file, but not a checkpoint that horolab wrote.\n"
+            "Give the folder of a run, or the last.ckpt in it."
+        )
     version, found = checkpoint["horolab"]["format_version"], checkpoint["horolab"]["task"]
     if version > FORMAT_VERSION:
         raise InputError(

@@ -79,7 +79,7 @@ def _pair(images: Path, masks: Path, need_masks: bool, test: tuple[Path, ...]) -
     """Each image with its mask, leaving out the ``test`` split's folders where they lie inside these."""
     photos, labels = _by_stem(images, test), _by_stem(masks, test)
     if not photos:
-        raise InputError(f"Found no images in {images}.")
+        raise InputError(f"Found no images in {images}. Expected files such as .jpg or .png.")
     missing = [stem for stem in photos if stem not in labels]
     spare = [path.name for stem, path in labels.items() if stem not in photos]
     if missing and (need_masks or labels):
@@ -112,7 +112,7 @@ def _by_stem(folder: Path, without: tuple[Path, ...]) -> dict[str, Path]:
 
 def _hold_out(pairs: dict[Path, Path | None], images: Path, fraction: float, seed: int) -> tuple[dict, dict]:
     if len(pairs) < 2:
-        raise InputError(f"{images} has one image, which leaves none to validate on.")
+        raise InputError(f"{images} has one image, which leaves none to validate on. Add more images.")
     held = {
         images / name
         for name in hold_out([path.relative_to(images).as_posix() for path in pairs], fraction, seed)

@@ -118,7 +118,9 @@ class NuScenes(Layout):
                     f"{path} has no label indices: it is not lidarseg's version.\n{_GET_LIDARSEG}"
                 )
             if strangers := [row["name"] for row in rows if row["name"] not in CATEGORIES]:
-                raise InputError(f"{path} has categories that nuScenes-lidarseg does not: {strangers}.")
+                raise InputError(
+                    f"{path} has categories that nuScenes-lidarseg does not: {strangers}.\n{_GET_LIDARSEG}"
+                )
             return {row["index"]: CATEGORIES[row["name"]] for row in rows}
 
     def prediction_path(self, scan: Scan, split: str, folder: Path) -> Path:

@@ -53,7 +53,8 @@ class SemanticKitti(Layout):
         absent = ", ".join(name for name, scans in found.items() if not scans)
         if not any(found.values()):
             raise InputError(
-                f"{self.sequences} has no scans of the {split} split, which is sequence {absent}."
+                f"{self.sequences} has no scans of the {split} split, which is sequence {absent}.\n"
+                "Extract the whole download into that folder."
             )
         if absent:
             logging.getLogger("horolab").warning(
