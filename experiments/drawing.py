@@ -10,9 +10,9 @@ from lightning.pytorch.plugins import Precision
 
 from datamodules import DataModule
 from experiments.config import read
-from experiments.features import with_progress
 from experiments.parsing import BriefParser
 from experiments.predict.predictor import _device
+from experiments.progress import with_progress
 from experiments.request import DATA
 from experiments.runs import Run
 from heads import Hierarchy

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import platform
 import shlex
 import subprocess
@@ -14,6 +13,8 @@ from typing import Any
 
 import torch
 from lightning import Trainer
+
+from datamodules.base import usable_cores
 
 PACKAGES = (
     "horolab",
@@ -38,7 +39,7 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
         "data": _data(trainer),
         "hardware": {
             "system": platform.platform(),
-            "cpu_cores": os.cpu_count(),
+            "cpu_cores": usable_cores(),
             "threads": torch.get_num_threads(),
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
             "ranks": trainer.world_size,

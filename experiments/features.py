@@ -1,13 +1,9 @@
 """The features that a frozen backbone gives a dataset's images, computed once."""
 
 import hashlib
-import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property, partial
-from typing import TypeVar
 
 import timm
 import torch
@@ -19,11 +15,11 @@ from datamodules.base import spare_cores
 from datamodules.encoded import EncodedData, kept_features
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from datamodules.images.sets import Selected
+from experiments.progress import with_progress
 from heads.errors import InputError
 from heads.geometry.precision import at_least_float32
 from lightning_modules import Task
 
-T = TypeVar("T")
 AUTOCAST = {"bf16-mixed": torch.bfloat16, "bf16": torch.bfloat16, "16-mixed": torch.half, "16": torch.half}
 LARGEST_BATCH = 256
 """Images encoded at a time, unless data.eval_batch_size says otherwise."""
@@ -92,16 +88,3 @@ def on_kept_features(task: Task, data: ClassificationData) -> EncodedData:
 
 def _trainer_features(task: Task, data: ClassificationData, images: ImageSet) -> Tensor:
     return FrozenEncoder(task, data, task.trainer.precision).features(images)
-
-
-def with_progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
-    """``items``, under a line that a terminal redraws and a log file gets again twice a minute."""
-    pause, end = (0.2, "\033[K\r") if sys.stderr.isatty() else (30, "\n")
-    started = shown = time.monotonic()
-    print(title, end=end, file=sys.stderr, flush=True)
-    for done, item in enumerate(items, 1):
-        yield item
-        if (now := time.monotonic()) - shown >= pause:
-            shown, left = now, timedelta(seconds=round((now - started) * (total / done - 1)))
-            print(f"{title}: {done / total:.0%}, {left} left", end=end, file=sys.stderr, flush=True)
-    print(end=end.strip("\n"), file=sys.stderr, flush=True)

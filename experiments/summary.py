@@ -1,16 +1,7 @@
-"""A run's scores: which one leads, and all of them as a few lines for a person."""
+"""Scores as a few lines for a person."""
 
 import textwrap
-from collections.abc import Container
 from typing import Any
-
-MAIN_SCORES = ("top1", "miou", "knn_top1")
-LOWER_IS_BETTER = ("ahc", "ece")
-
-
-def main_score(scores: Container[str]) -> str | None:
-    """The name of the score that a task is judged by. Pretraining without labels has none."""
-    return next((name for name in MAIN_SCORES if name in scores), None)
 
 
 def format_scores(scores: dict[str, Any]) -> str:

@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from heads.geometry.precision import no_autocast
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.supervised import Batch, Supervised
 
@@ -39,7 +39,7 @@ class ImageSegmentation(Supervised):
         """``(B, H, W, dim)``, at the files' own ``size`` where the images were shrunk."""
         height, width = batch["image"].shape[-2:]
         coarse = self.embed(self.backbone(batch["image"]).movedim(1, -1)).movedim(-1, 1)
-        with torch.autocast(coarse.device.type, enabled=False):
+        with no_autocast(coarse):
             fine = interpolate(coarse, scale_factor=DeepLab.stride, mode="bilinear")[..., :height, :width]
             size = tuple(batch["size"][0].tolist()) if "size" in batch else (height, width)
             if size != (height, width):

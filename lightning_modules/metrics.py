@@ -1,5 +1,6 @@
 """Supervised scores, all from one confusion matrix over the whole split."""
 
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -8,6 +9,9 @@ from torch import Tensor
 
 from heads import IGNORE_INDEX, Hierarchy
 
+MAIN_SCORES = ("top1", "miou", "knn_top1")
+"""The score that each task is judged by."""
+LOWER_IS_BETTER = ("ahc", "ece")
 CALIBRATION_BINS = 15
 _UNIT = 2**24
 """Confidences are summed as integers, so that the order of samples and ranks cannot change a score."""
@@ -37,6 +41,11 @@ class Confusion(torchmetrics.Metric):
         """The ``(K, K)`` matrix, with a row for each true class, and the expected calibration error."""
         matrix = self.counts.view(self.num_classes, -1).cpu()
         return matrix, self.gaps.abs().sum().cpu().double() / _UNIT / matrix.sum()
+
+
+def main_score(scores: Container[str]) -> str | None:
+    """Which of ``scores`` leads. Pretraining without labels has none."""
+    return next((name for name in MAIN_SCORES if name in scores), None)
 
 
 def accuracy(matrix: Tensor) -> float:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import heads
 from heads import InputError
+from heads.options import check_count, check_positive
 from lightning_modules import ranks
 from lightning_modules.backbones.vit import MaskedViT
 from lightning_modules.hmsn.health import Health
@@ -70,9 +71,17 @@ class Pretraining(Task):
                 f"The head {head!r} needs a label tree, and pretraining has no labels.\n"
                 f"Choices: {', '.join(choices)}."
             )
-        if not (0 <= mask_ratio < 1 and all(0 <= value <= 1 for value in momentum)):
-            raise InputError(
-                f"model.mask_ratio ({mask_ratio}) and model.momentum {momentum} must be in 0..1."
+        if not 0 <= mask_ratio < 1:
+            raise InputError(f"model.mask_ratio is {mask_ratio}; it must be at least 0 and below 1.")
+        if not all(0 <= value <= 1 for value in momentum):
+            raise InputError(f"model.momentum is {momentum}; both values must be in 0..1.")
+        check_count("model.neighbours", neighbours)
+        check_count("model.projector_width", projector_width)
+        check_positive("model.projector_clip", projector_clip)
+        if unused := sorted({"temperature", "decision"} & set(head_options or {})):
+            logging.getLogger("horolab").warning(
+                f"Pretraining divides raw scores by model.objective.temperature, and ignores the head's "
+                f"{' and '.join(unused)}."
             )
         self.objective = Objective(**objective) if isinstance(objective, dict) else objective
         self.hparams["objective"] = dict(vars(self.objective))
@@ -83,6 +92,7 @@ class Pretraining(Task):
         self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **head_options or {})
         sizes = self.backbone.width, projector_width, dim
         curvature = projector_curvature or self.head.curvature or 1.0
+        self.projector_curvature = check_positive("model.projector_curvature", curvature)
         self.projector = (
             HyperbolicProjector(*sizes, curvature, projector_clip)
             if projector == "hyperbolic"

@@ -85,7 +85,7 @@ class Task(lightning.LightningModule):
             raise InputError(
                 f"{self.init_from} holds the backbone {checkpoint['hyper_parameters']['backbone']!r} "
                 f"of the task {checkpoint['horolab']['task']!r}, whose weights do not fit this run's "
-                f"{self.hparams['backbone']!r} for {self.name!r}."
+                f"{self.hparams['backbone']!r} for {self.name!r}. Leave BACKBONE out, or give another CKPT."
             ) from error
 
     def configure_optimizers(self) -> Optimizer:

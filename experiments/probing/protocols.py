@@ -16,9 +16,10 @@ import lightning_modules
 from datamodules.pretraining import bank_rows
 from experiments.config import read
 from experiments.environment import best_precision
-from experiments.features import FrozenEncoder, with_progress
+from experiments.features import FrozenEncoder
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
+from experiments.progress import with_progress
 from experiments.runs import Run
 from heads import Hierarchy, InputError
 from heads.prototypes import deferred

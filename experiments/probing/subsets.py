@@ -12,6 +12,7 @@ from datamodules.images import ImageSet, ImageSource
 from datamodules.images.listing import IMAGE_SUFFIXES, some
 from experiments.probing.settings import Settings, listed
 from heads.errors import InputError
+from heads.hierarchy.files import read_text
 from lightning_modules.probes.splits import draw
 
 log = logging.getLogger("horolab")
@@ -45,12 +46,7 @@ def low_shot_splits(source: ImageSource, settings: Settings) -> dict[str, list[n
 
 def read_subset(file: Path, images: ImageSet) -> np.ndarray:
     """The sorted rows of the images that ``file`` lists, each by its name or with folders before it."""
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"Cannot read the subset file {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"The subset file {file} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = read_text(file).splitlines()
     names = {number: line.strip().strip(",;").strip("\"'").strip() for number, line in enumerate(lines, 1)}
     wanted = {number: _parts(name) for number, name in names.items() if name and name[0] != "#"}
     if not wanted:

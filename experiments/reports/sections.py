@@ -1,6 +1,5 @@
 """The rows of one task on one dataset: what tells them apart, and the figures of each."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from experiments.planning import Planner
 from experiments.reports.differences import Difference, baseline_of, difference
 from experiments.reports.published import Figure, published
 from experiments.reports.rows import LABELS, Row
-from experiments.summary import LOWER_IS_BETTER, MAIN_SCORES
+from lightning_modules.metrics import LOWER_IS_BETTER, MAIN_SCORES
 
 DATASET = ("task", "data.root", "data.dataset", "data.hierarchy", "data.holdout", LABELS)
 _USUAL = (*MAIN_SCORES, "accuracy", "ahc")
@@ -55,7 +54,7 @@ class Section:
     def varying(self) -> dict[str, str]:
         """The head, the dim and each option in which rows differ, with its shortest unambiguous name."""
         keys = {key for row in self.rows for key in row.options}
-        differing = [key for key in sorted(keys) if len({repr(row[key]) for row in self.rows}) > 1]
+        differing = [key for key in sorted(keys) if len({row.text(key) for row in self.rows}) > 1]
         options = list(dict.fromkeys(["model.head", "model.dim", *differing]))
         ends = [option.rpartition(".")[2] for option in options]
         return {
@@ -107,12 +106,6 @@ def unit(score: str) -> int:
 
 def heading(score: str) -> str:
     return f"{score} %" if unit(score) == 100 else score
-
-
-def option_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:g}" if float(f"{value:g}") == value else repr(value)
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _order(value: Any) -> tuple[int, float, str]:

@@ -22,13 +22,13 @@ from experiments.config import Config
 from experiments.planning import Plan, Planner
 from experiments.probing.report import has_probed
 from experiments.runs import TUNING, Run
-from experiments.summary import LOWER_IS_BETTER, main_score
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.tuning import Tuning
 from experiments.sweeps.workers import Workers
 from experiments.trainer import is_first_rank
 from heads.errors import InputError, unknown
 from lightning_modules.callbacks.divergence import Diverged
+from lightning_modules.metrics import LOWER_IS_BETTER, main_score
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Sweeping:
         self.sweep, self.folder, self.planner, self.outcome = sweep, folder, Planner(), Outcome()
         self.probe = sweep.probe_settings()
         self.cells = self._runnable(cells)
-        first = self._plan(next(iter(self.cells.values())))
+        first = self._plan(next(iter((self.cells or cells).values())))
         if sweep.probe is not None and first.config["task"] != "pretrain":
             raise InputError(f"`probe` follows pretraining, but the recipe's task is {first.config['task']}.")
         if sweep.tune and not is_first_rank():
@@ -61,7 +61,7 @@ class Sweeping:
             )
         brief = _on_kept_features(first)
         suited = min(usable_cores(), MOST_WORKERS) if brief and not torch.cuda.is_available() else 1
-        self.jobs = min(jobs or suited, len(self.cells))
+        self.jobs = min(jobs or suited, len(self.cells)) or 1
         self.quiet = brief or self.jobs > 1
         # Steps on kept features are too small to share out, and one thread gives the same result anywhere.
         self.workers = Workers(1 if brief else max(usable_cores() // self.jobs, 1) if self.jobs > 1 else None)
@@ -98,8 +98,8 @@ class Sweeping:
                 errors[index] = error
         if left_out:
             self.outcome.notes.append(f"Left out for lack of a label tree: {', '.join(sorted(left_out))}.")
-        if not runnable:
-            raise next(iter(errors.values()), InputError(" ".join(self.outcome.notes)))
+        if errors and not runnable:
+            raise next(iter(errors.values()))
         for index, problem in errors.items():
             self._fail(index, cells[index], problem)
         return runnable

@@ -9,7 +9,8 @@ from lightning.pytorch.callbacks import ProgressBar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-HEADLINE_SCORES = ("top1", "knn_top1", "miou")
+from lightning_modules.metrics import MAIN_SCORES
+
 SECONDS_BETWEEN_LINES = 30
 
 
@@ -72,5 +73,5 @@ class RunProgress(ProgressBar):
             # The pace so far includes validation, and so does the estimate.
             left = (time.monotonic() - self._started) / (step - self._first_step) * (total - step)
             parts += [f"{timedelta(seconds=round(left))} left", f"loss {self._loss:.3f}"]
-        parts += [f"{name} {task.scores[name]:.3f}" for name in HEADLINE_SCORES if name in task.scores]
+        parts += [f"{name} {task.scores[name]:.3f}" for name in MAIN_SCORES if name in task.scores]
         return "  ".join(parts)

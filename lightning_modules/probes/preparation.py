@@ -26,7 +26,7 @@ class AsProjected(nn.Module):
         super().__init__()
         self.norm = copy.deepcopy(task.target_projector.norm).requires_grad_(False)
         self.clip: float = task.hparams["projector_clip"]
-        self.curvature: float = task.hparams["projector_curvature"] or task.head.curvature or 1.0
+        self.curvature = task.projector_curvature
         self.eval()
 
     def forward(self, features: Tensor) -> Tensor:
