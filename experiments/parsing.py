@@ -2,8 +2,9 @@
 
 import json
 import re
+from dataclasses import fields, is_dataclass
 from itertools import islice
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_args
 
 import yaml
 from jsonargparse import ArgumentParser
@@ -27,9 +28,31 @@ def parse_as(cls: type[T], keys: dict[str, Any], source: str) -> T:
     parser = BriefParser()
     parser.add_class_arguments(cls)
     try:
-        return cls(**vars(parser.instantiate(parser.parse_object(keys))))
+        _refuse_unknown(cls, keys)
+        return _built(cls, parser.parse_object(keys).as_dict())
     except InputError as error:
         raise InputError(f"In {source}: {str(error).removesuffix(parser.advice)}") from None
+
+
+def _nested(cls: type) -> dict[str, Any]:
+    """Each field, with the dataclass that it may hold."""
+    kinds = {field.name: get_args(field.type) or [field.type] for field in fields(cls)}
+    return {name: next(filter(is_dataclass, choices), None) for name, choices in kinds.items()}
+
+
+def _refuse_unknown(cls: type, keys: dict[str, Any]) -> None:
+    nested = _nested(cls)
+    for key, value in keys.items():
+        if key not in nested:
+            raise unknown("key", key, nested)
+        if nested[key] and isinstance(value, dict):
+            _refuse_unknown(nested[key], value)
+
+
+def _built(cls: type[T], keys: dict[str, Any]) -> T:
+    """jsonargparse would bury the error of a nested class among those of a union."""
+    nested = _nested(cls)
+    return cls(**{k: _built(nested[k], v) if nested[k] and v is not None else v for k, v in keys.items()})
 
 
 def gathering_options(arguments: list[str]) -> list[str]:

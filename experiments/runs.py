@@ -30,9 +30,11 @@ def experiment(config: Config, defaults: Config) -> Config:
     Those at their default are left out, so that an option added later renames no run.
     """
     usual = flatten(defaults)
-    options = flatten(config).items()
     return {
-        key: value for key, value in options if value != usual.get(key) and not _INCIDENTAL.fullmatch(key)
+        key: value
+        for key, value in flatten(config).items()
+        # A head's or backbone's own default is unknown here, and may be other than null.
+        if (value != usual.get(key) or "_options." in key) and not _INCIDENTAL.fullmatch(key)
     }
 
 

@@ -1,5 +1,6 @@
 """The leading score against the dim, with one line for each setting."""
 
+import textwrap
 from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.reports.rows import RATES, Row
-from experiments.reports.sections import Section, heading, option_text
+from experiments.reports.sections import Section, heading
 
 _STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}
 
@@ -45,7 +46,7 @@ def draw(section: Section, axes: Axes) -> None:
     axes.minorticks_off()
     axes.grid(alpha=0.25)
     axes.set(xlabel="dim", ylabel=f"{heading(score)}, mean ± standard deviation")
-    axes.set_title(section.title, loc="left", wrap=True, fontsize=9)
+    axes.set_title(textwrap.fill(section.title, 80), loc="left", fontsize=9)
     axes.legend(drawn, list(series), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
@@ -56,10 +57,9 @@ def lines(section: Section) -> dict[str, list[Row]]:
     series = defaultdict(list)
     for row in rows:
         marks = [
-            f"{name}={option_text(row[option])}"
+            f"{name}={row.text(option)}"
             for option, name in section.varying.items()
-            if option not in ("model.head", "model.dim", *(RATES if are_tuned else ()))
-            and row[option] is not None
+            if option not in ("model.head", "model.dim", *(RATES if are_tuned else ())) and row.text(option)
         ]
         series[", ".join([row["model.head"], *marks])].append(row)
     return series

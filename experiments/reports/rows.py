@@ -50,6 +50,15 @@ class Row:
     def __getitem__(self, option: str) -> Any:
         return self.options.get(option, self.defaults.get(option))
 
+    def text(self, option: str) -> str:
+        """The option's value for a table; nothing where it is left to the head."""
+        value = self[option]
+        if isinstance(value, float) and float(f"{value:g}") == value:
+            return f"{value:g}"
+        if value is None and option not in self.options:
+            return ""
+        return value if isinstance(value, str) else json.dumps(value, default=str)
+
     def values(self, score: str) -> list[float]:
         return [result.scores[score] for result in self.results if score in result.scores]
 

@@ -8,7 +8,7 @@ from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from experiments.reports.differences import LEVEL, Difference
 from experiments.reports.rows import Row
-from experiments.reports.sections import Section, heading, option_text, unit
+from experiments.reports.sections import Section, heading, unit
 
 _LATEX = str.maketrans(LATEX_ESCAPE_RULES)
 
@@ -37,7 +37,7 @@ def as_records(section: Section) -> list[dict[str, Any]]:
         record = {"data": section.title, "seeds": len(row.results)}
         for option in section.varying:
             value = row[option]
-            record[option] = value if type(value) is int else option_text(value)
+            record[option] = value if type(value) is int else row.text(option)
         for score in section.scores:
             names = (f"{heading(score)} {part}" for part in ("mean", "std", "seeds"))
             record |= dict(zip(names, section.statistics(row, score), strict=True))
@@ -51,9 +51,7 @@ def as_records(section: Section) -> list[dict[str, Any]]:
 def _columns(section: Section) -> list[list[str]]:
     """Each with its header first."""
     rows = section.rows
-    columns = [
-        [name, *(option_text(row[option]) for row in rows)] for option, name in section.varying.items()
-    ]
+    columns = [[name, *(row.text(option) for row in rows)] for option, name in section.varying.items()]
     columns.append(["seeds", *(str(len(row.results)) for row in rows)])
     for score in section.scores:
         columns.append([heading(score), *(_score(section, row, score) for row in rows)])
@@ -95,8 +93,8 @@ def _notes(section: Section) -> list[str]:
         paired = all(found.over_images for found in intervals)
         sources = "seeds and validation images" if paired else "seeds alone, not the validation samples"
         notes.append(
-            f"In brackets: the {LEVEL:.0%} interval of the difference, over {sources}. A difference is within "
-            "noise when its interval holds zero. Each interval stands alone: of 20, one may miss by chance."
+            f"In brackets: the {LEVEL:.0%} interval of the difference, over {sources}. A difference is "
+            "within noise when its interval holds zero. Of 20 intervals, one may miss by chance."
         )
     sources_cited = {
         f.source for figures in section.published for s, f in figures.items() if s in section.scores

@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -16,16 +15,9 @@ from heads import InputError
 from lightning_modules import Classification
 
 
-@pytest.fixture
-def photos(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HOROLAB_CACHE", str(tmp_path / "cache"))
-    rng = np.random.default_rng(0)
-    for label, name in enumerate(("red", "green", "blue")):
-        (tmp_path / "photos" / name).mkdir(parents=True)
-        for index in range(10):
-            pixels = rng.integers(0, 150, (12, 12, 3), np.uint8) + 100 * np.eye(3, dtype=np.uint8)[label]
-            Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{index}.bmp")
-    return tmp_path / "photos"
 
 
 def arguments(photos, run, *options):

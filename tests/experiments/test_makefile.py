@@ -40,3 +40,17 @@ def test_variables_become_options():
         "--trainer.precision": "32",
         "--a": "1",
     }
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ([], ""),
+        (["DATA=/d", "HIERARCHY=t.csv", "DIM=2,4"], "--data.root /d --data.hierarchy t.csv --dims 2,4"),
+        (["RECIPE=quick", "HEAD=his", "SEED=1,2"], "--recipe classify/quick --heads his --seeds 1,2"),
+        (["RECIPE=segment/finetune", "RUN=r"], "--recipe segment/finetune --folder r"),
+        (["DATASET=semantickitti"], "--recipe nuscenes/quick --data.dataset semantickitti"),
+    ],
+)
+def test_compare_chooses_a_recipe_for_the_layout(variables, expected):
+    assert made("compare", *variables) == ["compare", *expected.split()]

@@ -1,0 +1,240 @@
+import csv
+import itertools
+import json
+import statistics
+
+import numpy as np
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
+
+from experiments.planning import Planner
+from experiments.reports import Report
+from experiments.reports.plot import draw
+from experiments.reports.rows import find_runs
+from experiments.sweeps.grid import Sweep
+from tests.running import ROOT, fit, horolab
+
+PLANNER = Planner()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Writes the folder of a run that ended with these scores."""
+    numbers = itertools.count()
+
+    def write(scores, seed=0, recipe="classify/quick", data=None, below="", **options):
+        folder = tmp_path / "runs" / below / f"{next(numbers):03}"
+        folder.mkdir(parents=True)
+        dotted = {key if "." in key else f"model.{key}": value for key, value in options.items()}
+        config = PLANNER.config(recipe, dotted | {"seed_everything": seed})
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        (folder / "environment.json").write_text(json.dumps([{"data": data} if data else {}]))
+        if scores is not None:
+            scores = scores if isinstance(scores, dict) else {"top1": scores}
+            (folder / "metrics.json").write_text(json.dumps(scores))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def report(tmp_path):
+    def rows(*options):
+        assert horolab("report", "--output", tmp_path / "out", tmp_path / "runs", *options) == 0
+        with (tmp_path / "out" / "report.csv").open() as file:
+            return list(csv.DictReader(file))
+
+    return rows
+
+
+def probed(folder, scores, **settings):
+    (folder / "probes").mkdir(exist_ok=True)
+    root = yaml.safe_load((folder / "config.yaml").read_text())["data"]["root"]
+    record = {
+        "settings": {"data": {"root": root}, "untrained": False, "epochs": 100, **settings},
+        "scores": {name: {"top1": top1} for name, top1 in scores.items()},
+    }
+    (folder / "probes" / f"{len(list((folder / 'probes').iterdir()))}.json").write_text(json.dumps(record))
+
+
+def test_seeds_are_averaged_in_every_format(run, report, tmp_path, capsys):
+    scores = [0.5, 0.53, 0.61]
+    for seed, top1 in enumerate(scores):
+        run({"top1": top1, "ahc": 2.0 + seed}, seed, **{"data.workers": seed})
+    [row] = report()
+    assert float(row["top1 % mean"]) == pytest.approx(100 * statistics.mean(scores), abs=1e-3)
+    assert float(row["top1 % std"]) == pytest.approx(100 * statistics.stdev(scores), abs=1e-3)
+    assert row["seeds"] == "3"
+    texts = [
+        capsys.readouterr().out,
+        *((tmp_path / f"out/report.{end}").read_text() for end in ("md", "tex")),
+    ]
+    assert all("54.7 ± 5.7" in text and "3.00 ± 1.00" in text and "built-in sample" in text for text in texts)
+    assert (tmp_path / "out/report.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dim": 3},
+        {"model.optimizer.lr": 0.5},
+        {"model.head_options.clip": 1},
+        {"model.head_options.clip": None},
+        {"trainer.max_epochs": 1},
+        {"data.root": "/other"},
+        {"data.holdout": 0.2},
+        {"data": {"labels_digest": "edited tree"}},
+    ],
+)
+def test_differing_runs_are_never_averaged_and_their_rows_differ(run, report, change):
+    run(0.5, 0, data={"labels_digest": "tree"})
+    run(0.5, 1, **change)
+    first, second = report()
+    assert first["seeds"] == second["seeds"] == "1" and first != second
+
+
+def test_repeats_unfinished_and_tuning_runs_do_not_count(run, report, caplog):
+    run(0.2), run(0.9), run(None, 1), run(0.9, 2, below="tuning")
+    [row] = report()
+    assert (row["seeds"], row["top1 % mean"], row["top1 % std"]) == ("1", "20", "")
+    assert "repeats" in caplog.text and "not finished" in caplog.text
+
+
+def test_runs_of_an_earlier_release_join_new_seeds(tmp_path):
+    old = ROOT / "tests/released/format1/classify"
+    assert horolab("fit", "--config", old / "config.yaml", "--seed_everything=1", "--run", tmp_path) == 0
+    [section] = Report(find_runs([old, tmp_path])).sections
+    assert [len(row.results) for row in section.rows] == [2]
+
+
+def test_verdicts(run, report):
+    for seed, noise in enumerate([0.0, 0.01, -0.01]):
+        for head, top1 in {"euclidean": 0.5, "cosine": 0.6, "his": 0.51, "ideal": 0.4}.items():
+            scores = {"top1": top1 + noise, "ahc": top1 + noise}
+            run(scores, seed, head=head, **{"model.optimizer.lr_scale": top1})
+    run(0.9, head="geodesic"), run(0.9, head="geodesic", dim=2)
+    verdicts = [(row["model.head"], row["verdict"], row["difference"]) for row in report()]
+    assert verdicts == [
+        ("geodesic", "", ""),
+        ("euclidean", "", ""),
+        ("cosine", "better", "10"),
+        ("geodesic", "too few seeds", "40"),
+        ("his", "within noise", "1"),
+        ("ideal", "worse", "-10"),
+    ]
+    assert [row["verdict"] for row in report("--scores", "ahc")][2:] == [
+        "worse",
+        "",
+        "within noise",
+        "better",
+    ]
+
+
+@pytest.mark.parametrize(("gained", "verdict"), [(1, "within noise"), (12, "better")])
+def test_one_image_in_thirty_is_noise_even_if_every_seed_agrees(run, report, gained, verdict):
+    for seed, (head, right) in itertools.product(range(3), {"euclidean": 15, "his": 15 + gained}.items()):
+        np.save(run(right / 30, seed, head=head) / "correct.npy", np.arange(30) < right)
+    assert report()[1]["verdict"] == verdict
+
+
+def test_a_runs_outcomes_are_those_of_its_predictions(tmp_path, photos):
+    scores = fit("classify", tmp_path / "run", f"--data.root={photos}")
+    assert horolab("predict", "--config", tmp_path / "run/config.yaml") == 0
+    with (tmp_path / "run/predictions/predictions.csv").open() as file:
+        right = [row["file"].startswith(row["class"]) for row in csv.DictReader(file)]
+    assert np.load(tmp_path / "run/correct.npy").tolist() == right
+    assert 0 < np.mean(right) == scores["top1"] < 1
+
+
+def test_probes_with_other_settings_are_kept_apart(run, report):
+    folders = [run({"knn_top1": 0.5}, seed, "pretrain/quick") for seed in range(2)]
+    probed(folders[0], {"linear/euclidean": 0.6, "1-shot/logistic": 0.2})
+    probed(folders[1], {"linear/euclidean": 0.8}, epochs=5)
+    probed(folders[1], {"1-shot/logistic": 0.4})
+    probed(folders[1], {"knn": 0.1}, untrained=True)
+    means = {key.removesuffix(" % mean"): value for key, value in report()[0].items() if "mean" in key}
+    assert means == {
+        "knn_top1": "50",
+        "linear/euclidean epochs=100": "60",
+        "linear/euclidean epochs=5": "80",
+        "1-shot/logistic": "30",
+        "knn untrained=True": "10",
+    }
+
+
+CUB = {"classes": 200, "training_samples": 5994, "labels_digest": "a"}
+ON_CUB = {"recipe": "classify/paper", "data.root": "/cub", "data.dataset": "cub200"}
+
+
+def test_a_papers_figure_stands_beside_a_run_of_its_recipe_on_its_dataset(run, report, capsys):
+    run({"top1": 0.1, "ahc": 3.0}, data=CUB, **ON_CUB)
+    [row] = report()
+    assert (row["top1 % published"], row["ahc published"], row["top1 % mean"]) == ("56.3 ± 0.8", "1.63", "10")
+    assert "Published, not measured here: Berg et al., Table 2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"trainer.max_epochs": 5}, {"dim": 5}, {"data.root": None}, {"data": CUB | {"training_samples": 600}}],
+)
+def test_and_beside_no_other_run(run, report, change):
+    run(0.1, **{"data": CUB, **ON_CUB, **change})
+    assert "top1 % published" not in report()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "figures"),
+    [
+        ("horospherical/ahc", 16),
+        ("horospherical/bias", 10),
+        ("horospherical/classification", 32),
+        ("hmsn/tables-1-2", 3),
+        ("hmsn/table-3", 4),
+    ],
+)
+def test_the_shipped_grids_meet_the_papers_figures(run, report, name, figures):
+    sweep, is_hmsn = Sweep.read(name), name.startswith("hmsn")
+    data = CUB | {"classes": 1000, "training_samples": 1281167} if is_hmsn else CUB
+    for cell in sweep.cells({"data.root": "/data", "data.dataset": "imagenet" if is_hmsn else "cub200"}):
+        if cell.seeds == (0,):
+            folder = run({"top1": 0.1, "ahc": 1.0}, 0, sweep.recipe, data, **cell.options)
+            probed(folder, {"linear/euclidean": 0.1, "linear/poincare_mlr": 0.1})
+    assert sum(bool(value) for row in report() for key, value in row.items() if "published" in key) == figures
+
+
+def test_users_text_stays_text(run, report, tmp_path):
+    nasty = r"=1+1 <b>*a*</b> | _x_ [l](u) $\y$ 50% &amp;"
+    run(0.5, backbone=nasty, **{"data.root": "/d/<i>$a^$"})
+    run(0.5, **{"data.root": "/d/<i>$a^$"})
+    assert report()[0]["model.backbone"] == f"'{nasty}"
+    tokens = MarkdownIt("commonmark").enable("table").parse((tmp_path / "out/report.md").read_text())
+    inline = [child for token in tokens if token.type == "inline" for child in token.children]
+    assert {child.type for child in inline} == {"text"} and nasty in [child.content for child in inline]
+    assert r"\$\textbackslash{}y\$ 50\% \&amp;" in (tmp_path / "out/report.tex").read_text()
+
+
+def test_the_plot_has_a_line_for_each_setting_whatever_rate_was_tuned(run, tmp_path):
+    for dim, head in itertools.product([16, 2], ["euclidean", "his"]):
+        run(dim / 100 + len(head) / 100, head=head, dim=dim, **{"model.optimizer.lr_scale": dim})
+    axes = Figure().subplots()
+    draw(Report(find_runs([tmp_path])).sections[0], axes)
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["euclidean", "his"]
+    points = [container.lines[0].get_xydata() for container in axes.containers]
+    np.testing.assert_allclose(points, [[[2, 11], [16, 25]], [[2, 5], [16, 19]]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing"], "does not exist"),
+        (["runs", "--scores", "top"], "Did you mean 'top1'"),
+        (["empty"], "no finished"),
+    ],
+)
+def test_mistakes_are_named(run, tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    run(0.5), (tmp_path / "empty").mkdir()
+    assert horolab("report", *arguments) == 2
+    assert message in capsys.readouterr().err

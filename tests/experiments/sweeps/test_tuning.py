@@ -1,0 +1,34 @@
+import math
+
+import pytest
+
+from experiments.sweeps.tuning import Tuning
+from heads import InputError
+
+VALUES = Tuning().values
+
+
+@pytest.mark.parametrize("peak", VALUES)
+def test_the_climb_finds_the_peak_and_tries_each_value_once(peak):
+    tried = []
+
+    def merit(value):
+        tried.append(value)
+        return -abs(math.log(value / peak))
+
+    assert Tuning().choose(merit) == peak
+    assert len(set(tried)) == len(tried) <= abs(math.log2(peak)) + 3
+
+
+@pytest.mark.parametrize("highest_stable", VALUES)
+def test_it_descends_from_rates_that_diverge(highest_stable):
+    assert Tuning().choose(lambda value: value if value <= highest_stable else -math.inf) == highest_stable
+
+
+def test_a_tie_keeps_the_recipes_own_rate():
+    assert Tuning().choose(lambda value: 1.0) == 1
+
+
+def test_nothing_is_chosen_when_everything_diverges():
+    with pytest.raises(InputError, match="diverged with every"):
+        Tuning().choose(lambda value: -math.inf)
