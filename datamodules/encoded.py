@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class EncodedData(DataModule):
             name: getattr(data, name) for name in ("batch_size", "eval_batch_size", "epoch_size")
         }
         super().__init__(**sizes, workers=0)
-        self.data, self.encode, self.seed = data, encode, data.seed
+        self.data, self.encode, self.seed = data, cache(encode), data.seed
         self.classes, self.sample_notice = data.classes, data.sample_notice
         self.collate = _already_collated
 

@@ -1,5 +1,6 @@
 """One process for each run of a sweep, so that no crash, leak or signal handler outlives its run."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -92,6 +93,7 @@ def _work(
     function: Callable[..., Any], arguments: Any, log: Path | None, threads: int | None, pipe: Connection
 ) -> None:
     multiprocessing.set_start_method(None, force=True)  # Loader workers start as in any other run.
+    gc.freeze()  # A collection would touch, and so copy, every page that the server shares.
     if threads:
         torch.set_num_threads(threads)
     try:

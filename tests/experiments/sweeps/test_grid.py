@@ -25,7 +25,7 @@ def test_a_tuned_cell_holds_all_its_seeds(tmp_path):
 
 
 def test_several_grids_are_joined_without_repeats(tmp_path):
-    text = "recipe: r\ngrid:\n- {head: [a, b]}\n- {head: [b, c]}\n- {head: a, model: {head_options: {clip: [1]}}}"
+    text = "recipe: r\ngrid: [{head: [a, b]}, {head: [b, c]}, {head: a, model: {head_options: {clip: [1]}}}]"
     assert list(map(str, sweep(tmp_path, text).cells())) == ["head=a", "head=b", "head=c", "head=a clip=1"]
 
 

@@ -26,6 +26,7 @@ class Raising(heads.Head):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))  # The fork server finds horolab there, installed or not.
 
 
 def written(folder, task="classify", **keys):
