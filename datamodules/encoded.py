@@ -85,7 +85,7 @@ class EncodedData(DataModule):
         }
         super().__init__(**sizes, workers=0)
         self.data, self.encode, self.seed = data, cache(encode), data.seed
-        self.classes, self.sample_notice = data.classes, data.sample_notice
+        self.classes, self.tree, self.sample_notice = data.classes, data.tree, data.sample_notice
         self.collate = _already_collated
 
     def split(self, name: str) -> "Encoded":

@@ -6,15 +6,16 @@ import platform
 import shlex
 import subprocess
 import sys
+from collections.abc import Sized
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning import Trainer
 
-from datamodules.base import usable_cores
+from datamodules.base import DataModule, usable_cores
 
 PACKAGES = (
     "horolab",
@@ -36,7 +37,7 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
         "seed": seed,
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
         "git_commit": _commit(),
-        "data": _data(trainer),
+        "data": describe_data(trainer.datamodule),  # type: ignore[attr-defined]
         "hardware": {
             "system": platform.platform(),
             "cpu_cores": usable_cores(),
@@ -48,22 +49,21 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
     }
 
 
+def describe_data(data: DataModule) -> dict[str, Any]:
+    """What tells two datasets apart that had the same path: their size, and their classes and tree."""
+    labels = json.dumps([data.classes, data.tree if data.classes else None], sort_keys=True)
+    return {
+        "classes": len(data.classes),
+        "training_samples": len(cast(Sized, data.split("train"))),
+        "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
+    }
+
+
 def best_precision(accelerator: Any) -> str:
     """Mixed precision on a CUDA device, in bfloat16 where it is native; else float32."""
     if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
         return "32-true"
     return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
-
-
-def _data(trainer: Any) -> dict[str, Any]:
-    """What tells two datasets apart that had the same path: their size, and their classes and tree."""
-    data, saved = trainer.datamodule, trainer.lightning_module.hparams
-    labels = json.dumps([data.classes, saved.get("hierarchy")], sort_keys=True)
-    return {
-        "classes": len(data.classes),
-        "training_samples": len(data.split("train")),
-        "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
-    }
 
 
 def _version(package: str) -> str | None:

@@ -159,6 +159,12 @@ class Run:
     def metrics(self) -> dict[str, Any]:
         return json.loads(self.metrics_file.read_bytes())
 
+    def recorded_data(self) -> dict[str, Any]:
+        """What the latest start recorded of the dataset; nothing before the first, or in early releases."""
+        if not self.environment_file.is_file():
+            return {}
+        return json.loads(self.environment_file.read_bytes())[-1].get("data", {})
+
 
 def _write(file: Path, text: str) -> None:
     partial = file.with_suffix(".partial")

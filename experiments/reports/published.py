@@ -8,11 +8,11 @@ from typing import Any
 
 from experiments.config import Config, read
 from experiments.planning import Planner
-from experiments.reports.rows import Row
+from experiments.reports.rows import CONTENTS, Row
 from experiments.runs import experiment
 
 _FREE = (
-    *("task", "seed_everything", "labels_digest", "data.root", "data.hierarchy", "data.val_fraction"),
+    *("task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"),
     *("trainer.precision", "trainer.check_val_every_n_epoch"),
 )
 """Options in which a run may differ from the paper's recipe."""

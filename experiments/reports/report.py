@@ -7,8 +7,8 @@ from pathlib import Path
 from experiments.planning import Planner
 from experiments.reports import tables
 from experiments.reports.plot import plot
-from experiments.reports.rows import gather
-from experiments.reports.sections import DATASET, Section
+from experiments.reports.rows import CONTENTS, DATASET, gather
+from experiments.reports.sections import Section
 from experiments.runs import Run
 from heads.errors import InputError, unknown
 from lightning_modules.prediction_files import write_table
@@ -25,7 +25,7 @@ class Report:
     def __init__(self, runs: list[Run], scores: Sequence[str] = (), baseline: str | None = None) -> None:
         planner, groups = Planner(), defaultdict(list)
         for row in gather(runs, planner.defaults):
-            groups[tuple(row[option] for option in DATASET)].append(row)
+            groups[tuple(row[option] for option in (*DATASET, CONTENTS))].append(row)
         self.sections = [Section(rows, list(scores), baseline, planner) for rows in groups.values()]
         available = {score for section in self.sections for score in section.available}
         for score in scores:

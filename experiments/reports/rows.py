@@ -17,8 +17,9 @@ from heads.errors import InputError
 RATES = tuple(
     f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")
 )
-LABELS = "labels_digest"
-"""Stands among a row's options where one path held different classes or trees in different runs."""
+CONTENTS = "contents"
+"""Stands among a row's options where one path held different data in different runs."""
+DATASET = ("task", "data.root", "data.dataset", "data.hierarchy", "data.holdout")
 log = logging.getLogger("horolab")
 
 
@@ -93,14 +94,13 @@ def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
     """A row for each experiment, in the order of the runs. A seed that was repeated counts once."""
     probes = _probe_scores(runs)
     results = [_read(run, defaults_of, probes[run]) for run in runs]
-    digests = defaultdict(set)
+    known = defaultdict(set)
     for result in results:
-        digests[_dataset(result)] |= {result.data[LABELS]} if result.data else set()
+        known[_dataset(result)] |= {_contents(result)} if result.data else set()
 
     groups: dict[str, tuple[Config, dict[int, Result]]] = {}
     for result in results:
-        is_ambiguous = len(digests[_dataset(result)]) > 1
-        options = result.options | ({LABELS: result.data.get(LABELS)} if is_ambiguous else {})
+        options = result.options | ({CONTENTS: _contents(result)} if len(known[_dataset(result)]) > 1 else {})
         first = groups.setdefault(_key(options), (options, {}))[1].setdefault(result.seed, result)
         if first is not result:
             log.warning(f"{result.run.folder} repeats {first.run.folder}, with its seed, and is left out.")
@@ -113,7 +113,7 @@ def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
 def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, float]) -> Result:
     config = read(run.config_file)
     try:
-        metrics, data = run.metrics(), json.loads(run.environment_file.read_bytes())[-1].get("data", {})
+        metrics, data = run.metrics(), run.recorded_data()
         options = {"task": config["task"], **experiment(config, defaults_of(config["task"]))}
         scores = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
     except (ValueError, LookupError, AttributeError) as error:
@@ -153,8 +153,14 @@ def _probe_settings(settings: Config, run: Run) -> Config:
 
 
 def _dataset(result: Result) -> str:
-    return _key(
-        [result.options.get(option) for option in ("task", "data.root", "data.dataset", "data.hierarchy")]
+    return _key([result.options.get(option) for option in DATASET])
+
+
+def _contents(result: Result) -> str:
+    if not result.data:
+        return "contents not recorded"
+    return (
+        f"{result.data['training_samples']:,} training samples with labels {result.data['labels_digest'][:8]}"
     )
 
 

@@ -10,10 +10,9 @@ import numpy as np
 from experiments.planning import Planner
 from experiments.reports.differences import Difference, baseline_of, difference
 from experiments.reports.published import Figure, published
-from experiments.reports.rows import LABELS, Row
+from experiments.reports.rows import CONTENTS, Row
 from lightning_modules.metrics import LOWER_IS_BETTER, MAIN_SCORES
 
-DATASET = ("task", "data.root", "data.dataset", "data.hierarchy", "data.holdout", LABELS)
 _USUAL = (*MAIN_SCORES, "accuracy", "ahc")
 
 
@@ -42,7 +41,7 @@ class Section:
         row = self.rows[0]
         words = [f"{row['task']} on {row['data.root'] or 'the built-in sample (not a benchmark)'}"]
         words += [f"tree {Path(row['data.hierarchy']).name}"] if row["data.hierarchy"] else []
-        words += [f"labels {row[LABELS]}"] if row[LABELS] else []
+        words += [row[CONTENTS]] if row[CONTENTS] else []
         words += (
             [f"scored on a held-out {row['data.holdout']:.0%} of the training split"]
             if row["data.holdout"]

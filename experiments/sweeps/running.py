@@ -19,6 +19,7 @@ from datamodules.base import MOST_WORKERS, usable_cores
 from experiments import cli
 from experiments.commands import probe
 from experiments.config import Config
+from experiments.environment import describe_data
 from experiments.planning import Plan, Planner
 from experiments.probing.report import has_probed
 from experiments.runs import TUNING, Run
@@ -155,7 +156,13 @@ class Sweeping:
         return {tuning.option: _plain(best)}
 
     def _train(self, plan: Plan, title: str) -> None:
-        took = "finished before"
+        took, before = "finished before", plan.run.recorded_data()
+        if before and before != (now := describe_data(self.planner.data(plan))):
+            raise InputError(
+                f"The data has changed since {plan.run.folder} was trained: {before['classes']} classes and "
+                f"{before['training_samples']:,} training samples then, {now['classes']} and "
+                f"{now['training_samples']:,} now. Choose another RUN (--folder)."
+            )
         if not plan.run.finished:
             self._encode(plan)
             started = time.monotonic()

@@ -17,6 +17,7 @@ from experiments.sweeps.grid import Sweep
 from tests.running import ROOT, fit, horolab
 
 PLANNER = Planner()
+CUB = {"classes": 200, "training_samples": 5994, "labels_digest": "a"}
 
 
 @pytest.fixture
@@ -85,11 +86,12 @@ def test_seeds_are_averaged_in_every_format(run, report, tmp_path, capsys):
         {"trainer.max_epochs": 1},
         {"data.root": "/other"},
         {"data.holdout": 0.2},
-        {"data": {"labels_digest": "edited tree"}},
+        {"data": CUB | {"labels_digest": "edited tree"}},
+        {"data": CUB | {"training_samples": 6000}},
     ],
 )
 def test_differing_runs_are_never_averaged_and_their_rows_differ(run, report, change):
-    run(0.5, 0, data={"labels_digest": "tree"})
+    run(0.5, 0, data=CUB)
     run(0.5, 1, **change)
     first, second = report()
     assert first["seeds"] == second["seeds"] == "1" and first != second
@@ -164,7 +166,6 @@ def test_probes_with_other_settings_are_kept_apart(run, report):
     }
 
 
-CUB = {"classes": 200, "training_samples": 5994, "labels_digest": "a"}
 ON_CUB = {"recipe": "classify/paper", "data.root": "/cub", "data.dataset": "cub200"}
 
 

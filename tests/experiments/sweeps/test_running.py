@@ -107,6 +107,13 @@ def test_pretraining_is_probed_once(tmp_path, photos):
     assert float(row["2-shot/logistic % mean"]) == pytest.approx(100 * top1, abs=1e-3)
 
 
+def test_old_scores_are_not_reported_for_a_folder_that_has_gained_photos(tmp_path, photos, capsys):
+    assert horolab("sweep", written(tmp_path), "--data.root", photos) == 0
+    (photos / "red" / "new.bmp").write_bytes((photos / "red" / "0.bmp").read_bytes())
+    assert horolab("sweep", written(tmp_path), "--data.root", photos) == 1
+    assert "24 training samples then, 3 and 25 now" in capsys.readouterr().out
+
+
 def test_a_rate_that_diverges_is_passed_over(tmp_path):
     tune = {"option": "model.optimizer.lr", "values": [0.01, 1e30], "score": "ahc"}
     assert horolab("sweep", written(tmp_path, tune=tune)) == 0
