@@ -15,6 +15,7 @@ from typing import Any, cast
 import torch
 from lightning import Trainer
 
+from datamodules import PretrainingData
 from datamodules.base import DataModule, usable_cores
 
 PACKAGES = (
@@ -51,7 +52,9 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
 
 def describe_data(data: DataModule) -> dict[str, Any]:
     """What tells two datasets apart that had the same path: their size, and their classes and tree."""
-    labels = json.dumps([data.classes, data.tree if data.classes else None], sort_keys=True)
+    labels = json.dumps(
+        [data.classes, None if isinstance(data, PretrainingData) else data.tree], sort_keys=True
+    )
     return {
         "classes": len(data.classes),
         "training_samples": len(cast(Sized, data.split("train"))),
