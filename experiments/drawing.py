@@ -100,13 +100,13 @@ def _add_data(subject: Subject, source: str, root: str | None, wanted: Sequence[
     task = subject.task
     try:
         data = _data(task, source, root)
+        subject.sample = take_sample(task, data)
     except InputError as error:
         if root:
             raise
         reason = str(error).splitlines()[0]
         _log.warning(f"{source} is drawn without its data: {reason} --data names the dataset's folder.")
         return
-    subject.sample = take_sample(task, data)
     if "confusion" in wanted and isinstance(task, Supervised):
         batches = validation_batches(data)
         scoring = with_progress(batches, len(batches), f"Scoring {source}")
@@ -123,8 +123,6 @@ def _data(task: Task, source: str, root: str | None) -> DataModule:
     options = read(run.config_file)["data"] | {"workers": None, "test_split": "val"}
     if root:
         options["root"] = root
-    if isinstance(task, Supervised) or not Path(options["hierarchy"] or "").is_file():
-        options["hierarchy"] = options["hierarchy"] if options["hierarchy"] in Hierarchy.builtin() else None
     parser = BriefParser()
     parser.add_class_arguments(DATA[task.name], "data")
     data = parser.instantiate(parser.parse_object({"data": options})).data
@@ -137,7 +135,7 @@ def _tell_apart(subjects: Sequence[tuple[str, Subject]]) -> None:
     """Titles name the head and the dim and, where that is not enough, the source."""
     short = [f"{subject.task.hparams['head']}, dim {subject.head.dim}" for _, subject in subjects]
     for (source, subject), title in zip(subjects, short, strict=True):
-        folder = Path(source).resolve().name
+        folder = Path(source.removesuffix("checkpoints/last.ckpt")).resolve().name
         subject.name = subject.name or (title if short.count(title) == 1 else f"{title} ({folder})")
 
 

@@ -33,7 +33,7 @@ CHARTS = {
 FINAL = "val_final"
 # TensorBoard takes its columns from any one run of the folder, so every run of every task lists the same.
 # Left to infer them, it finds no scores when the folder is itself the run. It shows the first five of each.
-FIRST_COLUMNS = ("task", "head", "dim", "lr", "seed")
+FIRST_COLUMNS = ("head", "dim", "lr", "lr_scale", "seed")
 TEXTS = (
     *("task", "head", "head_options", "backbone", "freeze_backbone"),
     *("projector", "optimizer", "data", "hierarchy"),

@@ -15,35 +15,43 @@ from lightning_modules.callbacks.history import PrototypeHistory
 from lightning_modules.callbacks.watching import Watcher, undisturbed
 
 SHARE_OF_TIME = 0.04
-FIRST_GUESS = 1.0
-"""The seconds that a set of pictures is expected to take, until one has been timed."""
 MOST_SETS = 20
 
 
 class Pictures(Watcher):
     """Draws into the event file and, over the previous ones, into ``folder``.
 
-    The last weights are always drawn. Earlier ones are drawn when the time trained so far pays for both
-    sets, so the steps that get pictures depend on the machine. Nothing else does.
+    The last weights are always drawn, and earlier ones as often as ``SHARE_OF_TIME`` allows. So the steps
+    that get pictures depend on the machine; nothing else does.
     """
 
     def __init__(self, folder: Path, board: TensorBoardLogger, history: PrototypeHistory) -> None:
         super().__init__(board)
         self.folder, self.history = folder, history
-        self._started, self._spent, self._cost = time.monotonic(), 0.0, FIRST_GUESS
-        self._next_progress = 0.0
+        self._spent = self._next_progress = 0.0
         self._failed: set[str] = set()
 
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        self._started, self._first_progress = time.monotonic(), task.progress
+        # Seconds for a set of pictures, until one has been timed. Class names take most of them.
+        self._cost = 2 + min(task.head.num_classes, 256) / 75
+
     def look(self, trainer: Trainer, task: Any, final: bool) -> None:
-        now = time.monotonic()
-        affordable = self._spent + 2 * self._cost <= SHARE_OF_TIME * (now - self._started)
-        if not (final or (affordable and task.progress >= self._next_progress)):
+        if not (final or self._is_due(task.progress)):
             return
+        began = time.monotonic()
         with undisturbed(task):
             self._attempt("the pictures", self._draw_all, trainer, task)
-        self._cost = time.monotonic() - now
+        self._cost = time.monotonic() - began
         self._spent += self._cost
         self._next_progress = task.progress + 1 / MOST_SETS
+
+    def _is_due(self, progress: float) -> bool:
+        """Whether the time so far pays for another set, and the whole run's for the last set too."""
+        earned = SHARE_OF_TIME * (time.monotonic() - self._started)
+        done = (progress - self._first_progress) / (1 - self._first_progress)
+        needed = max(self._spent + self._cost, done * (self._spent + 2 * self._cost))
+        return progress >= self._next_progress and needed <= earned
 
     def _draw_all(self, trainer: Trainer, task: Any) -> None:
         from lightning_modules import pictures  # Runs without pictures do not pay for matplotlib.

@@ -30,7 +30,7 @@ def undisturbed(task: Task) -> Iterator[None]:
 
 
 class Watcher(Callback):
-    """Calls ``look`` on the first rank whenever there are fresh scores or, without labels, an epoch ends."""
+    """Calls ``look`` on the first rank when there are fresh scores or, in a run with none, an epoch ends."""
 
     def __init__(self, board: TensorBoardLogger) -> None:
         self.board = board
@@ -52,12 +52,12 @@ class Watcher(Callback):
             self._offer(trainer, task, trainer.state.fn != "fit" or task.progress == 1)
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        if not _has_labels(trainer) and task.progress < 1:
+        if not _validates(trainer) and task.progress < 1:
             self._offer(trainer, task, False)
 
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
         """A callback may have ended the run early."""
-        if task.scored_step == trainer.global_step or not _has_labels(trainer):
+        if task.scored_step == trainer.global_step or not _validates(trainer):
             self._offer(trainer, task, True)
 
     def on_fit_end(self, trainer: Trainer, task: Any) -> None:
@@ -70,5 +70,5 @@ class Watcher(Callback):
             self.look(trainer, task, final)
 
 
-def _has_labels(trainer: Any) -> bool:
-    return bool(trainer.datamodule.classes)
+def _validates(trainer: Any) -> bool:
+    return bool(trainer.datamodule.classes and trainer.limit_val_batches)

@@ -22,6 +22,10 @@ HISTORY: Need = (
     lambda s: len(s.history) > 1,
     "it has no history of its prototypes, having been trained before checkpoints kept one",
 )
+PLACED: Need = (
+    lambda s: s.sketch.kind != "direction" or s.head.curvature is None,
+    "its head has no prototypes in the ball",
+)
 _NO_DATA = "its data is not at hand"
 SAMPLE: Need = (lambda s: s.sample, _NO_DATA)
 SCENES: Need = (lambda s: s.sample and s.sample.scenes, _NO_DATA)
@@ -85,6 +89,6 @@ PICTURES = {
     "views": Picture(_each(mosaics.draw_views), (PRETRAINING, SAMPLE), columns=2),
     "nearest": Picture(_each(mosaics.draw_nearest), (PRETRAINING, SAMPLE), columns=3),
     "history": Picture(_each(history.draw_history), (HISTORY,), on_dashboard=False, reads_data=False),
-    "norms": Picture(history.draw_norms, (HISTORY,), on_dashboard=False, reads_data=False),
+    "norms": Picture(history.draw_norms, (HISTORY, PLACED), on_dashboard=False, reads_data=False),
     "tree": Picture(_trees, (TREE,), columns=3, on_dashboard=False, reads_data=False),
 }

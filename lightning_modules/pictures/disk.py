@@ -18,6 +18,7 @@ from lightning_modules.pictures.sheet import FAINT, INK, Panel, Sheet
 from lightning_modules.pictures.subject import Subject
 
 MOST_SURFACES = 400
+UNLABELLED = (0.35, 0.62, 0.9)
 MARKS = {
     "ideal": "Diamonds: ideal prototypes.",
     "point": "Diamonds: prototypes.",
@@ -31,9 +32,10 @@ def draw_disk(sheet: Sheet, subject: Subject) -> None:
     if sample is not None:
         # Shuffled, so that no class is painted over the others.
         order = np.random.default_rng(0).permutation(len(sample.features))
-        colours = [GREY] if sample.labels is None else sample.palette.colours[sample.labels[order]]
+        colours = [UNLABELLED] if sample.labels is None else sample.palette.colours[sample.labels[order]]
         x, y = plane.place(sample.features[order]).T
-        axes.scatter(x, y, s=7, c=colours, alpha=0.75, linewidths=0, zorder=3, gid="embeddings")
+        area = 1.7 * axes.get_position().width
+        axes.scatter(x, y, s=area, c=colours, alpha=0.75, linewidths=0, zorder=3, gid="embeddings")
         sentences.append(f"Dots: {len(order):,} embeddings.")
         if subject.palette is None and sample.labels is not None:
             sheet.legend(sample.palette.key(sample.labels))
@@ -71,7 +73,8 @@ def frame(panel: Panel, plane: Plane, left: float, side: float) -> Axes:
     axes = panel.axes(left, 0, side, side, framed=not plane.is_disk)
     axes.set(xlim=(-plane.reach, plane.reach), ylim=(-plane.reach, plane.reach), autoscale_on=False)
     if plane.is_disk:
-        axes.add_patch(Circle((0, 0), 1, fill=False, edgecolor=INK, linewidth=0.9, clip_on=False, zorder=4))
+        rim = Circle((0, 0), plane.reach, fill=False, edgecolor=INK, linewidth=0.9, clip_on=False, zorder=4)
+        axes.add_patch(rim).set_linestyle("-" if plane.reach == 1 else ":")
     else:
         # Inside the frame, since names stand outside it.
         ticks = [
@@ -85,6 +88,8 @@ def frame(panel: Panel, plane: Plane, left: float, side: float) -> Axes:
         axes.tick_params("y", pad=-5)
         for text in axes.get_yticklabels():
             text.set_horizontalalignment("left")
+        for text in (*axes.get_xticklabels(), *axes.get_yticklabels()):
+            text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85})
     axes.plot(0, 0, "+", color=FAINT, markersize=6, markeredgewidth=0.6, zorder=4)
     return axes
 
@@ -159,7 +164,11 @@ def _surfaces(axes: Axes, plane: Plane) -> str:
         lines = LineCollection(curves, colors=[subject.palette.of_node(node) if subject.palette else GREY])
         lines.set(linewidth=width, alpha=alpha * (0.6 if is_cut else 1), zorder=2, gid=f"surface-{number}")
         axes.add_collection(lines, autolim=False)
-    return f"Curves: {'where the plane cuts the ' * is_cut}{name}." if any(traced) else ""
+    return (
+        f"{'Curves' if plane.is_disk else 'Lines'}: {'where the plane cuts the ' * is_cut}{name}."
+        if any(traced)
+        else ""
+    )
 
 
 def _clip(axes: Axes, plane: Plane) -> str:

@@ -1,7 +1,9 @@
 """The prototypes over the course of a run: Figures 4 and 2 of HMSN."""
 
+import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,27 +19,42 @@ MOMENTS, SIDE = 5, 2.1
 
 
 def draw_history(sheet: Sheet, subject: Subject) -> None:
-    panel, steps = sheet.panel(subject.title), list(subject.history)
+    if subject.head.curvature is None:  # In a plane, a direction's vector can be shown whole.
+        subject = copy.copy(subject)
+        subject.sketch = replace(subject.sketch, kind="point")
+    panel, steps, kind = sheet.panel(subject.title), list(subject.history), subject.sketch.kind
     plane = Plane.showing(subject, None, torch.cat(list(subject.history.values())))
     paths = np.stack([plane.place_prototypes(points) for points in subject.history.values()], 1)
-    count = len(paths)
-    # On the rim a trail would lie under the other marks, so it is drawn inwards, with age as depth.
-    on_edge = subject.sketch.kind == "direction" or (subject.sketch.kind == "ideal" and subject.head.dim == 2)
-    moments = np.unique(np.linspace(0, len(steps) - 1, MOMENTS).round().astype(int))
-    for column, moment in enumerate(moments):
-        axes = frame(panel, plane, column * (SIDE + 0.25), SIDE)
-        age = (moment - np.arange(moment + 1)) / max(len(steps) - 1, 1)
-        trails = paths[:, : moment + 1] * (1 - 0.6 * on_edge * age[:, None])
-        style = {"linewidths": np.clip(20 / count, 0.3, 0.9), "alpha": np.clip(40 / count, 0.15, 0.7)}
-        axes.add_collection(LineCollection(list(trails), colors=subject.colours, **style), autolim=False)  # type: ignore[arg-type]
+    count, on_rim = len(paths), kind == "direction" or (kind == "ideal" and subject.head.dim == 2)
+    # HMSN's prototypes stay close to the origin.
+    farthest = math.ceil(105 * np.linalg.norm(paths, axis=-1).max()) / 100
+    if plane.is_disk and not on_rim and 0 < farthest < 0.5:
+        plane = replace(plane, reach=farthest)
+    for column, moment in enumerate(np.unique(np.linspace(0, len(steps) - 1, MOMENTS).round().astype(int))):
+        axes, so_far = frame(panel, plane, column * (SIDE + 0.25), SIDE), paths[:, : moment + 1]
+        trails = LineCollection(list(_inwards(so_far, 0.6 / len(steps)) if on_rim else so_far))
+        trails.set(
+            color=subject.colours, lw=np.clip(20 / count, 0.3, 0.9), alpha=np.clip(40 / count, 0.15, 0.7)
+        )
+        axes.add_collection(trails, autolim=False)
         mark_prototypes(axes, plane, subject.history[steps[moment]], np.clip(500 / count, 2, 18))
         axes.set_title(f"step {steps[moment]:,}", pad=9)
-    trail = (
-        "Trails show earlier angles, the older the further in." if on_edge else "Trails show the way so far."
-    )
-    panel.caption = f"{describe(plane)} {trail}"
+    shown = "earlier angles, the older the further in" if on_rim else "the way so far"
+    panel.caption = f"{describe(plane)} Trails show {shown}."
+    if plane.is_disk and plane.reach < 1:
+        panel.caption += f" Magnified: the dotted circle has {plane.reach:.0%} of the disk's radius."
     if subject.palette:
         sheet.legend(subject.palette.key(range(count)))
+
+
+def _inwards(paths: np.ndarray, pitch: float) -> np.ndarray:
+    """Paths (K, steps, 2) along the rim, where they would hide each other, with age as depth."""
+    steps = np.arange(paths.shape[1])
+    between = np.linspace(0, steps[-1], 8 * len(steps))
+    angles = np.stack(
+        [np.interp(between, steps, np.unwrap(np.arctan2(y, x))) for x, y in paths.swapaxes(1, 2)]
+    )
+    return (1 - pitch * (steps[-1] - between))[:, None] * np.stack([np.cos(angles), np.sin(angles)], -1)
 
 
 def draw_norms(sheet: Sheet, subjects: Sequence[Subject]) -> None:

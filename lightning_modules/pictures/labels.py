@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from lightning_modules.pictures.palette import FEW_CLASSES
 from lightning_modules.pictures.sheet import legible
 
 MOST_NAMES = 256
@@ -59,21 +60,30 @@ def at_the_sides(
     em: float,
     reach: float | None,
 ) -> None:
-    """Level names left and right of a square of this ``reach``, or else of the unit circle."""
-    ends, high = np.zeros_like(marks), reach or 1.1
-    rightwards = marks[:, 0] >= 0
-    room = int(2 * high / (1.05 * em))
-    if max(rightwards.sum(), (~rightwards).sum()) > room:
-        rightwards = np.argsort(np.argsort(marks[:, 0])) >= len(marks) / 2
-    for side, chosen in ((1, rightwards), (-1, ~rightwards)):
-        x, y = marks[chosen].T
-        y = spread(y if reach else high * np.sin(np.arctan2(y, x)), 1.25 * em, -high, high)
-        x = np.full_like(y, 1.07 * reach) if reach else np.sqrt(1.115**2 - y**2)
-        ends[chosen] = np.stack([side * x, y], 1)
-    for (x, y), name, ink in zip(ends, names, inks, strict=True):
-        align = "left" if x > 0 else "right"
-        axes.text(x + np.sign(x) * em / 4, y, legible(name), size=size, color=ink, ha=align, va="center")
-    _lead(axes, marks, ends, inks, 0.6 if len(marks) < 50 else 0.35)
+    """Level names left and right of a square of this ``reach``, or else of the unit circle.
+
+    Marks on the square's top or bottom edge are named there, at a slant, if the names have room.
+    """
+    high, (x, y) = reach or 1.1, marks.T
+    ends, slanted = np.zeros_like(marks), np.zeros(len(marks), bool)
+    for edge in (reach, -reach) if reach and len(marks) <= FEW_CLASSES else ():
+        if (chosen := np.isclose(y, edge)).sum() * 2.2 * em <= 2 * high:
+            ends[chosen, 0], ends[chosen, 1] = spread(x[chosen], 2.2 * em, -high, 0.95 * high), 1.06 * edge
+            slanted |= chosen
+    rightwards = x >= 0
+    if max(rightwards.sum(), (~rightwards).sum()) * 1.05 * em > 2 * high:
+        rightwards = np.argsort(np.argsort(x)) >= len(marks) / 2
+    slope = np.sin(np.arctan2(y, x))
+    # Marks of one height go by their angle, so that their lines do not cross.
+    wanted = y + 1e-3 * high * slope if reach else high * slope
+    for side, chosen in ((1, rightwards & ~slanted), (-1, ~rightwards & ~slanted)):
+        ends[chosen, 1] = spread(wanted[chosen], 1.25 * em, -high, high)
+        ends[chosen, 0] = side * (1.07 * reach if reach else np.sqrt(1.115**2 - ends[chosen, 1] ** 2))
+    for end, name, ink, slants in zip(ends, names, inks, slanted, strict=True):
+        way = np.sign(end[int(slants)])
+        text = axes.text(end[0] + way * em / 4, end[1], legible(name), size=size, color=ink, va="center")
+        text.set(ha="left" if way > 0 else "right", rotation=30 * slants, rotation_mode="anchor")
+    _lead(axes, marks, ends, inks, 0.6 if len(marks) <= FEW_CLASSES else 0.35)
 
 
 def _lead(axes: Axes, marks: np.ndarray, ends: np.ndarray, inks: Any, width: float) -> None:

@@ -21,6 +21,8 @@ from lightning_modules.pictures.sheet import FAINT, INK, Panel, Sheet, legible
 from lightning_modules.pictures.subject import Subject
 
 MOST_ROWS = 1024
+NAME_ROOM = 0.085
+"""The least height of a named row, in inches."""
 
 
 def prototype_distances(subject: Subject, prototypes: Tensor) -> tuple[np.ndarray, str]:
@@ -51,6 +53,8 @@ def draw_distances(sheet: Sheet, subject: Subject) -> None:
     low, high = (every.min(), every.max()) if len(every) else (0, 1)
 
     side = float(np.clip(0.135 * len(rows), 2.7, 4.6))
+    if palette and not palette.grouped and len(rows) <= MOST_NAMES:
+        side = max(side, NAME_ROOM * len(rows))  # No branch can stand in for the classes' names.
     lefts = (number * (side + 0.3) for number in itertools.count())
     if tree is not None:
         edges = tree.distances(rows).numpy()
@@ -77,7 +81,9 @@ def draw_confusion(sheet: Sheet, subject: Subject) -> None:
     counts = subject.confusion.numpy()[np.ix_(rows, rows)]
     shares = np.ma.masked_where(np.tile(totals[rows, None] == 0, len(rows)), 100.0 * counts)
     shares /= np.maximum(totals[rows, None], 1)
-    side = max(3.8, len(rows) * (0.25 if len(rows) <= 24 else 0.135 if len(rows) <= FEW_CLASSES else 0.085))
+    side = max(
+        3.8, len(rows) * (0.25 if len(rows) <= 24 else 0.135 if len(rows) <= FEW_CLASSES else NAME_ROOM)
+    )
     side = side if len(rows) <= MOST_NAMES else 9
     # The root brings out small shares, which is where the mistakes are.
     colours = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 100)}
@@ -120,7 +126,7 @@ def _matrix(
 ) -> tuple[Axes, Any]:
     """A matrix edged with its classes' colours. The panel's first names its rows, or its columns too."""
     axes, count = panel.axes(left, 0, side, side, framed=True), len(rows)
-    image = axes.imshow(values, interpolation="none" if count < 100 * side else "auto", **colours)
+    image = axes.imshow(values, interpolation="none" if count < 100 * side else "antialiased", **colours)
     axes.set(xticks=[], yticks=[], autoscale_on=False)
     if palette is None:
         return axes, image

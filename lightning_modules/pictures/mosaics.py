@@ -63,7 +63,7 @@ def draw_nearest(sheet: Sheet, subject: Subject) -> None:
                 label = np.bincount(sample.labels[chosen]).argmax()
                 name, ink = f"{name} {legible(sample.palette.classes[label], 12)}", sample.palette.inks[label]
             axes.text(left, top - 1.5, name, size=7.5, color=ink, va="bottom")
-    axes.imshow(mosaic, interpolation="none" if inch < sheet.figure.dpi else "auto")
+    axes.imshow(mosaic, interpolation="none" if inch < sheet.figure.dpi else "antialiased")
     panel.caption = f"The {across**2} of {len(images):,} images for which each prototype is most probable"
     panel.caption += ", and their commonest class." if captioned and sample.labels is not None else "."
     if not captioned:

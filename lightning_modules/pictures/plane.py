@@ -29,7 +29,7 @@ class Plane:
 
     Attributes:
         basis: (2, dim), orthonormal rows.
-        reach: Half the side of the picture; 1 for the disk.
+        reach: Half the side of the picture; 1 for the whole disk.
         kept: The share of the points' variance that the projection keeps.
         of: Which points those are.
     """

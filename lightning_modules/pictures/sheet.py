@@ -1,6 +1,7 @@
 """A figure that grows to fit its panels, laid out in inches."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -53,6 +54,17 @@ def legible(name: str, longest: int = LONGEST_NAME) -> str:
     return name if len(name) <= longest else f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
 
 
+def _wrapped(text: str, width: int) -> str:
+    """Lines that break between sentences, where those fit."""
+    lines: list[str] = []
+    for sentence in re.split(r"(?<=\.) ", text.strip()):
+        if lines and len(lines[-1]) + len(sentence) < width:
+            lines[-1] += f" {sentence}"
+        else:
+            lines += textwrap.wrap(sentence, width)
+    return "\n".join(lines)
+
+
 class Panel:
     """One model's part of a sheet: axes, under a title and over a caption."""
 
@@ -87,7 +99,7 @@ class Sheet:
         self.figure = Figure((1, 1), dpi)
         FigureCanvasAgg(self.figure)
         self.panels: list[Panel] = []
-        self._keys: dict[tuple[str, ...], Sequence[tuple[str, Any]]] = {}
+        self._keys: dict[str, Sequence[tuple[str, Any]]] = {}
 
     def panel(self, title: str) -> Panel:
         self.panels.append(Panel(self.figure, title))
@@ -96,7 +108,7 @@ class Sheet:
     def legend(self, key: Sequence[tuple[str, Any]]) -> None:
         """Explain these names' colours below the panels, once however many panels ask."""
         if key:
-            self._keys[tuple(name for name, _ in key)] = key
+            self._keys[repr(key)] = key
 
     def save(self, file_format: str, columns: int) -> bytes:
         box = self._arrange(columns).padded(0.12)
@@ -134,7 +146,7 @@ class Sheet:
         title = self.figure.text(
             middle, box.y1 + 0.1, legible(panel.title, 120), size=1.45 * size, ha="center", va="bottom"
         )
-        lines = textwrap.fill(panel.caption, max(int(125 * box.width / size), 40))
+        lines = _wrapped(panel.caption, max(int(125 * box.width / size), 40))
         caption = self.figure.text(
             middle, box.y0 - 0.1, lines, size=size, color=FAINT, ha="center", va="top", linespacing=1.35
         )

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalarsPlugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
+from lightning_modules import Classification
 from lightning_modules.callbacks import history, pictures
 from lightning_modules.callbacks.checkpointing import Checkpointing
 from tests import layouts
@@ -207,6 +209,36 @@ def test_a_picture_that_fails_costs_neither_the_run_nor_the_others(tmp_path, mon
     fit("classify", tmp_path, *ON)
     assert files(tmp_path) == {"distances", "confusion"}
     assert caplog.text.count("Could not draw the picture 'disk'") == 1
+
+
+@pytest.mark.parametrize(("seconds", "sets"), [(60, 1), (200, 2), (1000, 12), (100_000, 20)])
+def test_drawing_keeps_to_its_share_of_a_run(seconds, sets, tmp_path, monkeypatch):
+    """On a made-up clock, with a hundred validations and three seconds a set."""
+    clock, drawn = SimpleNamespace(now=0.0), []
+    task = Classification("resnet8", classes=["a", "b"])
+    monkeypatch.setattr(pictures, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Classification, "progress", 0.0)
+
+    def draw(*_):
+        clock.now += 3
+        drawn.append(task.progress)
+
+    callback = pictures.Pictures(tmp_path, None, None)
+    callback._draw_all = draw
+    callback.on_train_start(None, task)
+    for done in range(1, 101):
+        clock.now, task.progress = clock.now + seconds / 100, done / 100
+        callback.look(None, task, done == 100)
+    assert sets <= len(drawn) <= 21 and drawn[-1] == 1
+    assert 3 * len(drawn) < 0.05 * clock.now
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_is_drawn_on_cuda(task, tmp_path):
+    fit(task, tmp_path, *ON, *options(task), "--trainer.accelerator", "cuda", "--trainer.devices", "1")
+    assert files(tmp_path) == DRAWN[task]
 
 
 @pytest.mark.slow
