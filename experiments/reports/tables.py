@@ -77,7 +77,7 @@ def _score(section: Section, row: Row, score: str) -> str:
 def _interval(found: Difference | None, score: str) -> str:
     if found is None:
         return ""
-    form = f"+z.{_decimals(score)}f"
+    form = f"+.{_decimals(score)}f"  # It keeps the sign of a bound that rounds to zero.
     if found.margin is None:
         return f"{found.mean:{form}}"
     return f"{found.mean:{form}} [{found.mean - found.margin:{form}}, {found.mean + found.margin:{form}}]"
@@ -91,7 +91,7 @@ def _notes(section: Section) -> list[str]:
     notes = ["Scores are the mean ± the standard deviation over seeds."]
     if intervals := [found for found in section.differences if found and found.margin is not None]:
         paired = all(found.over_images for found in intervals)
-        sources = "seeds and validation images" if paired else "seeds alone, not the validation samples"
+        sources = "seeds and scored images" if paired else "seeds alone, not the scored samples"
         notes.append(
             f"In brackets: the {LEVEL:.0%} interval of the difference, over {sources}. A difference is "
             "within noise when its interval holds zero. Of 20 intervals, one may miss by chance."

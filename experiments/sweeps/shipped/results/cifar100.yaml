@@ -9,3 +9,5 @@ grid:
   - {head: horosphere, dim: *dims, model.head_options.init: uniform}
   - {head: horosphere, dim: *dims, model.head_options.freeze: true}
   - {head: horosphere, dim: *dims, model.head_options.freeze: true, model.head_options.init: uniform}
+  # The best of results/cifar100-search.
+  - {head: horosphere_scaled, dim: [2, 3, 4], model.head_options: {clip: 2.0, learn_scale: true}}
