@@ -46,7 +46,7 @@ def draw(
     subjects: list[tuple[str, Subject]] = []
     wanted = list(dict.fromkeys(names or PICTURES))
     with ExitStack() as held:
-        for source, title in zip(sources, titles or [None] * len(sources), strict=True):
+        for source, title in zip(sources, titles or [""] * len(sources), strict=True):
             if _is_tree(source):
                 trees.append((title or Path(source).stem, Hierarchy.load(source)))
                 continue
@@ -88,7 +88,7 @@ def _is_tree(source: str) -> bool:
     )
 
 
-def _open(source: str, title: str | None) -> Subject:
+def _open(source: str, title: str) -> Subject:
     checkpoint = read_checkpoint(source)
     return Subject(load(source), checkpoint["global_step"], checkpoint.get(history.KEY, {}), name=title)
 

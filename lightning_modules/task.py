@@ -115,7 +115,8 @@ class Task(lightning.LightningModule):
         self.feature_norms = rows[:: max(len(rows) // 4096, 1)].float().norm(dim=-1)
         self.log("train/loss", loss)
         # Logging a term costs about as much as a head, so the others wait for a step that is written.
-        if self.global_step and (self.global_step + 1) % max(self.trainer.log_every_n_steps, 1):
+        interval = max(self.trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
+        if self.global_step and (self.global_step + 1) % interval:
             return
         terms["lr"] = self.optimization.lr * self.optimization.lr_factor(self.progress)
         if len(rows):

@@ -20,7 +20,7 @@ from lightning_modules.pictures.sample import evenly
 from lightning_modules.pictures.sheet import FAINT, INK, Panel, Sheet, legible
 from lightning_modules.pictures.subject import Subject
 
-MOST_ROWS = 1024
+MOST_ROWS, MOST_NUMBERED = 1024, 24
 NAME_ROOM = 0.085
 """The least height of a named row, in inches."""
 
@@ -45,8 +45,10 @@ def draw_distances(sheet: Sheet, subject: Subject) -> None:
         present = prototype_distances(subject, subject.prototypes[rows])[0]
         rows = rows[leaves_list(linkage(squareform(present, checks=False), "average"))]
         panel.caption += "There is no tree, so rows are clustered by the last matrix. "
-    moments = {"at the start": subject.history[0]} if 0 in subject.history and subject.step else {}
-    moments[f"at step {subject.step:,}"] = subject.prototypes
+    moments = {f"at step {subject.step:,}": subject.prototypes}
+    if (start := subject.history.get(0)) is not None:
+        moved = not torch.allclose(start, subject.prototypes)
+        moments = {"at the start": start} | moments if moved else {"as they started": start}
     measured = {when: prototype_distances(subject, points[rows]) for when, points in moments.items()}
     pairs = np.triu_indices(len(rows), 1)
     every = np.concatenate([matrix[pairs] for matrix, _ in measured.values()])
@@ -70,7 +72,7 @@ def draw_distances(sheet: Sheet, subject: Subject) -> None:
             title += f"\nr = {np.corrcoef(edges[pairs], matrix[pairs])[0, 1]:.2f}"
         axes.set_title(title)
         _scale(panel, axes, image, name)
-    if 0 not in subject.history:
+    if start is None:
         panel.caption += "The checkpoint does not hold the starting prototypes."
 
 
@@ -82,14 +84,16 @@ def draw_confusion(sheet: Sheet, subject: Subject) -> None:
     shares = np.ma.masked_where(np.tile(totals[rows, None] == 0, len(rows)), 100.0 * counts)
     shares /= np.maximum(totals[rows, None], 1)
     side = max(
-        3.8, len(rows) * (0.25 if len(rows) <= 24 else 0.135 if len(rows) <= FEW_CLASSES else NAME_ROOM)
+        3.8,
+        len(rows)
+        * (0.25 if len(rows) <= MOST_NUMBERED else 0.135 if len(rows) <= FEW_CLASSES else NAME_ROOM),
     )
     side = side if len(rows) <= MOST_NAMES else 9
     # The root brings out small shares, which is where the mistakes are.
     colours = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 100)}
     axes, image = _matrix(panel, 0, side, shares, rows, subject.palette, columns=True, **colours)
     axes.set_facecolor("0.88")
-    if len(rows) <= 24:
+    if len(rows) <= MOST_NUMBERED:
         for row, column in np.argwhere(shares.filled(0) > 0):
             share = shares[row, column]
             ink = "white" if share > 40 else INK
@@ -99,6 +103,8 @@ def draw_confusion(sheet: Sheet, subject: Subject) -> None:
     panel.scale(image, (side - width) / 2, -0.55, width, "% of the true class", ticks=[0, 1, 5, 20, 50, 100])
     correct = int(subject.confusion.trace()) / totals.sum()
     panel.caption += f"Rows are true classes and columns predictions; {correct:.1%} are right."
+    if len(rows) <= MOST_NUMBERED and ((shares > 0) & (shares <= 0.5)).any():
+        panel.caption += " A dot is at most half a percent."
     panel.caption += " Grey classes do not occur." if np.ma.is_masked(shares) else ""
 
 

@@ -45,12 +45,13 @@ def scenes_of(task: Supervised, batch: dict[str, Any], features: Tensor) -> list
     step = math.ceil(max(features.shape[1:3]) / LONGEST_SIDE)
     features, truth = features[0, ::step, ::step], batch["target"][0, ::step, ::step]
     image = interpolate(batch["image"].float() / 255, truth.shape, mode="area")[0].movedim(0, -1)
-    return [Scene(image.clamp(0, 1).cpu().numpy(), *_maps(task, features, truth))]
+    return [Scene(image.clamp(0, 1).cpu().numpy(), **_maps(task, features, truth))]
 
 
-def _maps(task: Supervised, features: Tensor, truth: Tensor) -> tuple[np.ndarray, ...]:
+def _maps(task: Supervised, features: Tensor, truth: Tensor) -> dict[str, Any]:
     answers = Answering(task)(features)
-    return tuple(x.cpu().numpy() for x in (truth, answers.label, answers.uncertainty, answers.distance))
+    maps = truth, answers.label, answers.uncertainty, answers.distance
+    return {name: values.cpu().numpy() for name, values in zip(Scene._fields[1:5], maps, strict=True)}
 
 
 def _from_above(task: Supervised, batch: dict[str, Any], features: Tensor) -> Scene:
@@ -76,5 +77,6 @@ def _from_above(task: Supervised, batch: dict[str, Any], features: Tensor) -> Sc
     heights = colormaps["cividis"](laid_out((height[shown] - low) / max(high - low, 1)))[..., :3]
     heights[empty] = 1
     chosen = torch.from_numpy(shown).to(features.device)
-    maps = map(laid_out, _maps(task, features[chosen], batch["target"][chosen]))
-    return Scene(heights, *maps, metres=2 * reach * task.preprocessing["voxel_size"])
+    points = _maps(task, features[chosen], batch["target"][chosen])
+    maps = {name: laid_out(values) for name, values in points.items()}
+    return Scene(heights, **maps, metres=2 * reach * task.preprocessing["voxel_size"])

@@ -29,6 +29,8 @@ _STYLE: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "font.size": 9,
+    "image.origin": "upper",
+    "image.aspect": "equal",
     "axes.grid": False,
     "axes.facecolor": "white",
     "axes.linewidth": 0.6,

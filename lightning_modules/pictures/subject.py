@@ -33,7 +33,7 @@ class Subject:
     snapshots: Mapping[int, Tensor] = field(default_factory=dict)
     sample: Sample | None = None
     confusion: Tensor | None = None
-    name: str | None = None
+    name: str = ""
 
     @property
     def head(self) -> Head:

@@ -151,3 +151,12 @@ def test_a_scan_from_above_shows_each_cells_highest_point():
 def test_training_without_pictures_does_not_import_them():
     code = "import sys, experiments.cli; sys.exit('lightning_modules.pictures' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.slow
+def test_more_classes_than_can_be_named(subject_of):
+    tree = heads.Hierarchy.from_nested({f"group{g}": [f"c{g}-{n}" for n in range(100)] for g in range(12)})
+    subject = subject_of("poincare_mlr", 3, tree)
+    for name in ("disk", "distances", "confusion", "tree"):
+        shown = words(name, subject)
+        assert "group11" in shown and "c11-0" not in shown
