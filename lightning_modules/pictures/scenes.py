@@ -69,9 +69,9 @@ def _from_above(task: Supervised, batch: dict[str, Any], features: Tensor) -> Sc
     shown, empty = rising[top[top >= 0]], top < 0
 
     def laid_out(values: np.ndarray) -> np.ndarray:
-        grid = np.ma.masked_all(empty.shape, values.dtype)
+        grid = np.zeros(empty.shape, values.dtype)
         grid[~empty] = values
-        return grid
+        return np.ma.masked_array(grid, empty)
 
     low, high = np.quantile(height, [0.02, 0.98])
     heights = colormaps["cividis"](laid_out((height[shown] - low) / max(high - low, 1)))[..., :3]
