@@ -57,6 +57,7 @@ class PretrainingData(DataModule):
             download=download,
         ).holding_out(self.holdout)
         self.classes, self.sample_notice = self.source.classes, self.source.notice
+        self.own_hierarchy = self.source.hierarchy  # It only colours the pictures.
 
     def split(self, name: str) -> Dataset:
         if name == "train":

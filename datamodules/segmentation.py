@@ -12,13 +12,12 @@ from datamodules.base import DataModule
 from datamodules.images.cityscapes import open_cityscapes
 from datamodules.images.crops import Crops, RandomCrop, WholeImages
 from datamodules.images.layouts import SEGMENTATION
-from datamodules.images.listing import some
 from datamodules.images.mask_folder import open_mask_folder
 from datamodules.images.masks import MaskedImages
 from datamodules.images.splits import missing_split
 from datamodules.images.transforms import evaluation_transform
 from datamodules.samples import scenes
-from heads.errors import InputError, unknown
+from heads.errors import InputError, some, unknown
 
 
 class SegmentationData(DataModule):

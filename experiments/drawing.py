@@ -10,10 +10,9 @@ from lightning.pytorch.plugins import Precision
 
 from datamodules import DataModule
 from experiments.config import read
-from experiments.parsing import BriefParser
-from experiments.predict.predictor import _device
+from experiments.environment import choose_device
 from experiments.progress import with_progress
-from experiments.request import DATA
+from experiments.request import open_data
 from experiments.runs import Run
 from heads import Hierarchy
 from heads.errors import InputError, unknown
@@ -51,7 +50,7 @@ def draw(
                 trees.append((title or Path(source).stem, Hierarchy.load(source)))
                 continue
             subject = _open(source, title)
-            held.enter_context(undisturbed(subject.task.to(_device(device))))
+            held.enter_context(undisturbed(subject.task.to(choose_device(device))))
             subjects.append((source, subject))
         for source, subject in subjects:
             _add_data(subject, source, root, wanted)
@@ -123,9 +122,7 @@ def _data(task: Task, source: str, root: str | None) -> DataModule:
     options = read(run.config_file)["data"] | {"workers": None, "test_split": "val"}
     if root:
         options["root"] = root
-    parser = BriefParser()
-    parser.add_class_arguments(DATA[task.name], "data")
-    data = parser.instantiate(parser.parse_object({"data": options})).data
+    data = open_data(task.name, options)
     if isinstance(task, Supervised) and data.classes != task.classes:
         raise InputError(f"The classes in {data.root} are not the {len(task.classes)} that {source} learned.")
     return data

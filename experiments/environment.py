@@ -1,4 +1,4 @@
-"""The software and the hardware that a run used."""
+"""The software, hardware and data that a run finds."""
 
 import hashlib
 import json
@@ -17,6 +17,7 @@ from lightning import Trainer
 
 from datamodules import PretrainingData
 from datamodules.base import DataModule, usable_cores
+from heads.errors import InputError
 
 PACKAGES = (
     "horolab",
@@ -60,6 +61,19 @@ def describe_data(data: DataModule) -> dict[str, Any]:
         "training_samples": len(cast(Sized, data.split("train"))),
         "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
     }
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The device of that name, by default CUDA if there is one."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        raise InputError(
+            f"The device {str(name)!r} cannot be used: {str(error).splitlines()[0]:.200}\n"
+            "Give one such as cpu, cuda or cuda:1, or leave the option out."
+        ) from error
 
 
 def best_precision(accelerator: Any) -> str:

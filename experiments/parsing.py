@@ -23,6 +23,11 @@ _NO_SUBTYPE_FITS = (
 )
 
 
+def listed(value: T | list[T] | None) -> list[T]:
+    """An option that takes one value or several, as a list."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
 def parse_as(cls: type[T], keys: dict[str, Any], source: str) -> T:
     """The dataclass whose fields a file gives as ``keys``, checked as a command's options are."""
     parser = BriefParser()

@@ -13,7 +13,7 @@ import heads
 from datamodules import DataModule
 from experiments.cli import HorolabCLI
 from experiments.config import Config
-from experiments.request import DATA, Request, read_request
+from experiments.request import Request, open_data, read_request
 from experiments.runs import Run
 from heads.prototypes import deferred
 
@@ -49,13 +49,13 @@ class Planner:
         """That run's config.yaml."""
         with self._lock:
             request = read_request("fit", _arguments(recipe, options))
-            return self._reader(request.task).read(request)[0]
+            return self._reader(request.task).read(request)
 
     def data(self, plan: Plan) -> DataModule:
         """The plan's DataModule, which has checked its files."""
         key = json.dumps([plan.config["task"], plan.config["data"]], sort_keys=True)
         if key not in self._data:
-            self._data[key] = self._reader(plan.config["task"]).open_data(plan.arguments)
+            self._data[key] = open_data(plan.config["task"], plan.config["data"])
         return self._data[key]
 
     def check(self, plan: Plan) -> None:
@@ -79,15 +79,8 @@ class Planner:
 class _Reader(HorolabCLI):
     """The command's parser, with each step after parsing left out."""
 
-    def read(self, request: Request) -> tuple[Config, Namespace]:
-        options = self.parser.parse_args(["fit", *request.arguments])["fit"]
-        return self.completed(options), options
-
-    def open_data(self, arguments: list[str]) -> DataModule:
-        options = self.read(read_request("fit", arguments))[1]
-        parser = self.parser_class()
-        parser.add_class_arguments(DATA[self.request.task], "data")
-        return parser.instantiate(Namespace(data=options.data)).data
+    def read(self, request: Request) -> Config:
+        return self.completed(self.parser.parse_args(["fit", *request.arguments])["fit"])
 
     def parse_arguments(self, parser: Any, args: Any) -> None:
         self.config = Namespace(subcommand=None)

@@ -14,6 +14,7 @@ import lightning_modules
 from datamodules.images.layouts import CLASSIFICATION, SEGMENTATION
 from datamodules.lidar.batches import LAYOUTS as LIDAR
 from experiments.config import Config, merge, recipe_names, resolve
+from experiments.parsing import BriefParser
 from experiments.runs import Run
 from heads.errors import InputError, unknown
 from lightning_modules import TASKS
@@ -64,6 +65,13 @@ def read_request(command: str, arguments: list[str]) -> Request:
     if source and command != "fit":  # A run from a cluster is often scored on one machine.
         config["trainer"] = {k: v for k, v in config.get("trainer", {}).items() if k not in _PLACEMENT}
     return Request(task, ["--config", json.dumps(merge(config, mappings), default=str), *rest], source)
+
+
+def open_data(task: str, options: Config) -> datamodules.DataModule:
+    """The DataModule that a config's ``data`` describes. It has checked its files."""
+    parser = BriefParser()
+    parser.add_class_arguments(DATA[task], "data")
+    return parser.instantiate(parser.parse_object({"data": options})).data
 
 
 def _split(arguments: list[str]) -> tuple[list[str], dict[str, Any], Config, list[str]]:

@@ -14,3 +14,10 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     near = difflib.get_close_matches(str(name).lower(), listed, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}\nChoices: {', '.join(listed) or 'none'}.")
+
+
+def some(names: Iterable[object], limit: int = 3) -> str:
+    """The first of ``names`` and how many more there are, for a message."""
+    listed = list(map(str, names))
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more

@@ -56,3 +56,16 @@ def test_from_photos_to_predictions(tmp_path, monkeypatch, capsys):
     capsys.readouterr()
     exec(*blocks("own-data.md", "python"), {})
     assert "probability" in capsys.readouterr().out
+
+
+def test_the_report_example_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(*blocks("comparing.md", "python"), {})
+    assert capsys.readouterr().out.count("on the built-in sample") == 4
+
+
+def test_the_sweep_example_fills_the_array_that_runs_it(tmp_path, capsys):
+    (tmp_path / "grid.yaml").write_text(*blocks("comparing.md", "yaml"))
+    assert horolab("sweep", tmp_path / "grid.yaml", "--cells", "true") == 0
+    last = capsys.readouterr().out.splitlines()[-1].split()[0]
+    assert f"--array 0-{last} " in "".join(blocks("comparing.md", "sh"))

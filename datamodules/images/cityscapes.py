@@ -3,10 +3,10 @@
 from pathlib import Path, PurePosixPath
 
 from datamodules.images.layouts import SEGMENTATION, wrong_layout
-from datamodules.images.listing import child, image_names, some
+from datamodules.images.listing import child, image_names
 from datamodules.images.masks import LabelTable, MaskedImages, MaskSource
 from datamodules.images.sets import ImageFiles
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 CLASSES = {
     "road": (7, (128, 64, 128)),

@@ -5,10 +5,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from datamodules.images.listing import some
 from datamodules.images.masks import LabelTable
 from datamodules.images.reading import LARGEST_VALUE
-from heads.errors import InputError
+from heads.errors import InputError, some
 from heads.hierarchy.files import read_text
 
 VOID = 255

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from datamodules.holdout import hold_out
 from datamodules.images.layouts import recognise, wrong_layout
-from datamodules.images.listing import child, entries, image_names, some
+from datamodules.images.listing import child, entries, image_names
 from datamodules.images.reading import checked_size
 from datamodules.images.scanning import scan
 from datamodules.images.sets import ImageFiles, ImageSource
 from datamodules.images.splits import split_folders
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 CHECK_LIMIT = 200_000
 """Above this many images, a damaged one is found when it is read, not before training."""

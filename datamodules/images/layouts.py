@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from datamodules.images.listing import child, entries, some
-from heads.errors import InputError
+from datamodules.images.listing import child, entries
+from heads.errors import InputError, some
 
 CLASSIFICATION = ("folder", "imagenet", "stl10", "cifar10", "cifar100", "cub200")
 SEGMENTATION = ("cityscapes", "folder")

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
@@ -49,13 +49,6 @@ def child(folder: Path, *names: str) -> Path | None:
     """The entry of ``folder`` with the first of ``names`` that exists, in any letter case."""
     present = {entry.name.lower(): entry.name for entry in entries(folder)} if folder.is_dir() else {}
     return next((folder / present[name.lower()] for name in names if name.lower() in present), None)
-
-
-def some(names: Iterable[object], limit: int = 3) -> str:
-    """The first of ``names`` and how many more there are, for a message."""
-    listed = list(map(str, names))
-    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + more
 
 
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from datamodules.holdout import hold_out
 from datamodules.images.class_list import read_class_list
 from datamodules.images.layouts import SEGMENTATION, wrong_layout
-from datamodules.images.listing import child, entries, image_names, some
+from datamodules.images.listing import child, entries, image_names
 from datamodules.images.masks import MaskedImages, MaskSource
 from datamodules.images.sets import ImageFiles
 from datamodules.images.splits import split_folders
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 log = logging.getLogger("horolab")
 

@@ -8,12 +8,11 @@ import numpy as np
 from PIL import Image
 
 from datamodules.holdout import divide
-from datamodules.images.listing import some
 from datamodules.images.reading import LARGEST_VALUE, checked_size, read_mask
 from datamodules.images.scanning import scan
 from datamodules.images.sets import ImageFiles
 from heads import IGNORE_INDEX
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 UNKNOWN = -1
 

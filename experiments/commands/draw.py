@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from experiments.drawing import draw
-from experiments.parsing import gathering_positionals
-from experiments.probing.settings import listed
+from experiments.parsing import gathering_positionals, listed
 
 PREPARE = gathering_positionals
 

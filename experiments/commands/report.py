@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from experiments.parsing import gathering_positionals
-from experiments.probing.settings import listed
+from experiments.parsing import gathering_positionals, listed
 from experiments.reports import Report
 from experiments.reports.rows import find_runs
 from experiments.trainer import quieten

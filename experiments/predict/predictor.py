@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.progress import track
 
 import heads
-from datamodules.images.listing import some
+from experiments.environment import choose_device
 from experiments.predict.base import Source, TaskPredictor
 from experiments.predict.images import Classifier, Embedder
 from experiments.predict.masks import Segmenter
 from experiments.predict.scans import ScanLabeller
-from heads.errors import InputError
+from heads.errors import InputError, some
 from heads.prototypes import deferred
 from lightning_modules import ImageSegmentation, load
 from lightning_modules.supervised import Supervised
@@ -53,7 +53,7 @@ class Predictor:
         max_size: int | None = None,
         device: str | torch.device | None = None,
     ) -> None:
-        device = _device(device)
+        device = choose_device(device)
         self.model = model = load(checkpoint)
         for option, value, served in (
             ("threshold", threshold, Supervised),
@@ -158,18 +158,6 @@ class Predictor:
     @torch.no_grad()
     def _predict(self, samples: list[Any]) -> list[Any]:
         return self._task.predict(samples)
-
-
-def _device(name: str | torch.device | None) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
-        raise InputError(
-            f"The device {str(name)!r} cannot be used: {str(error).splitlines()[0]:.200}\n"
-            "Give one such as cpu, cuda or cuda:1, or leave the option out."
-        ) from error
 
 
 def _with_decision(model: Supervised, decision: str | None) -> heads.Head:

@@ -40,7 +40,7 @@ class ProbeData:
 
     def open(self, saved: dict[str, Any], **options: Any) -> ClassificationData:
         """The images, split as in the run so that none that it trained on is scored."""
-        split = {key: saved[key] for key in ("val_fraction", "split_seed") if key in saved}
+        split: dict[str, Any] = {key: saved[key] for key in ("val_fraction", "split_seed") if key in saved}
         if self.completed(saved).root == saved.get("root"):
             split["holdout"] = saved.get("holdout")
         try:

@@ -15,7 +15,7 @@ from torch.optim.swa_utils import update_bn
 import lightning_modules
 from datamodules.pretraining import bank_rows
 from experiments.config import read
-from experiments.environment import best_precision
+from experiments.environment import best_precision, choose_device
 from experiments.features import FrozenEncoder
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
@@ -49,8 +49,7 @@ class Probing:
         if settings.untrained:
             with _seeded(config.get("seed_everything", settings.seed)), deferred():
                 task = Pretraining(**task.hparams).eval()
-        on_gpu = settings.accelerator == "auto" and torch.cuda.is_available()
-        self.device = torch.device("cuda" if on_gpu else "cpu")
+        self.device = choose_device(None if settings.accelerator == "auto" else "cpu")
         self.task = task.to(self.device)
 
         self.data = settings.data.open(self.saved_data, batch_size=BATCH_SIZE, **task.preprocessing)

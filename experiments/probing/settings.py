@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
+from experiments.parsing import listed
 from experiments.probing.data import ProbeData
 from heads.errors import InputError, unknown
 
-T = TypeVar("T")
 PROTOCOLS = ("knn", "linear", "low_shot")
 PAPER_HEADS = ("euclidean", "poincare_mlr")
 _USED_BY = {
@@ -85,8 +85,3 @@ class Settings:
     @property
     def low_shot_heads(self) -> list[str]:
         return listed(self.head) if self.runs("low_shot") else []
-
-
-def listed(value: T | list[T] | None) -> list[T]:
-    """An option that takes one value or several, as a list."""
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.images import ImageSet, ImageSource
-from datamodules.images.listing import IMAGE_SUFFIXES, some
-from experiments.probing.settings import Settings, listed
-from heads.errors import InputError
+from datamodules.images.listing import IMAGE_SUFFIXES
+from experiments.parsing import listed
+from experiments.probing.settings import Settings
+from heads.errors import InputError, some
 from heads.hierarchy.files import read_text
 from lightning_modules.probes.splits import draw
 

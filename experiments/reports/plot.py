@@ -5,14 +5,13 @@ from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
 
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.reports.rows import RATES, Row
 from experiments.reports.sections import Section, heading
-
-_STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}
+from lightning_modules.pictures.sheet import styled
 
 
 def plot(sections: list[Section], files: list[Path]) -> bool:
@@ -20,7 +19,7 @@ def plot(sections: list[Section], files: list[Path]) -> bool:
     shown = [section for section in sections if section.scores and lines(section)]
     if not shown:
         return False
-    with rc_context(_STYLE):
+    with styled():
         figure = Figure((8.5, 4.5 * len(shown)), layout="constrained")
         for section, axes in zip(shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True):
             draw(section, axes)

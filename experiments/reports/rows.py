@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datamodules.images.listing import some
 from experiments.config import Config, flatten, read
 from experiments.probing.report import saved_probes
 from experiments.runs import TUNING, Run, experiment
-from heads.errors import InputError
+from heads.errors import InputError, some
 
 RATES = tuple(
     f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")
@@ -94,7 +93,7 @@ def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
     """A row for each experiment, in the order of the runs. A seed that was repeated counts once."""
     probes = _probe_scores(runs)
     results = [_read(run, defaults_of, probes[run]) for run in runs]
-    known = defaultdict(set)
+    known: dict[str, set[str]] = defaultdict(set)
     for result in results:
         known[_dataset(result)] |= {_contents(result)} if result.data else set()
 

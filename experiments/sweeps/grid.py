@@ -8,8 +8,8 @@ from typing import Any
 
 import heads
 from experiments.config import SWEEP_SHELF, Config, find, flatten, layers
-from experiments.parsing import parse_as
-from experiments.probing.settings import Settings, listed
+from experiments.parsing import listed, parse_as
+from experiments.probing.settings import Settings
 from experiments.sweeps.tuning import Tuning
 from heads.errors import InputError, unknown
 
@@ -61,7 +61,8 @@ class Sweep:
     @classmethod
     def read(cls, name: str) -> "Sweep":
         """The file ``name``, or the shipped sweep of that name."""
-        file, keys = find(name, shelf=SWEEP_SHELF), {}
+        file = find(name, shelf=SWEEP_SHELF)
+        keys: Config = {}
         for source, layer in layers(file, SWEEP_SHELF):
             if isinstance(layer.get("recipe"), str) and (source.parent / layer["recipe"]).is_file():
                 layer["recipe"] = str(source.parent / layer["recipe"])

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from heads.errors import some
 from heads.hierarchy.outline import Outline
 
 SHOWN = 8
@@ -62,8 +63,7 @@ def match(outline: Outline, classes: Sequence[str] | None) -> list[int]:
 
 def listing(names: Sequence[str]) -> str:
     """The first few ``names``, quoted."""
-    rest = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
-    return ", ".join(map(repr, names[:SHOWN])) + rest
+    return some(map(repr, names), SHOWN)
 
 
 def _numbers_agree(*names: str) -> bool:
