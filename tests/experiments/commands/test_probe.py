@@ -151,7 +151,7 @@ def test_a_lone_checkpoint_is_probed_on_the_sample_and_says_so(run, tmp_path, ca
         ("--protocols knn --head cosine", "--head belongs to"),
         ("--shots [1,0]", "--shots is 0"),
         ("--fraction 10", "1% is 0.01"),
-        ("--subsets missing.txt", "Cannot read the subset file"),
+        ("--subsets missing.txt", "missing.txt: cannot be read"),
         ("--data.root missing", "does not exist"),
         ("--epoch_size 3", "Unknown option"),
     ],
