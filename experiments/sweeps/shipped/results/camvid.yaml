@@ -10,3 +10,4 @@ options:
 grid:
   head: [euclidean, horosphere, horosphere_scaled, his]
   dim: 4
+tune: {option: model.optimizer.lr_scale, values: [0.3, 1, 3, 10, 30]}

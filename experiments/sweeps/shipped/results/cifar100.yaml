@@ -8,6 +8,5 @@ grid:
     dim: &dims [2, 3, 4, 16, 50]
   - {head: horosphere, dim: *dims, model.head_options.init: uniform}
   - {head: horosphere, dim: *dims, model.head_options.freeze: true}
-  - {head: horosphere, dim: *dims, model.head_options.freeze: true, model.head_options.init: uniform}
   # The best of results/cifar100-search.
   - {head: horosphere_scaled, dim: [2, 3, 4], model.head_options: {clip: 2.0, learn_scale: true}}
