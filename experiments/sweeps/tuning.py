@@ -29,13 +29,13 @@ class Tuning:
 
     def choose(self, merit: Callable[[float], float]) -> float:
         """The value of the highest ``merit``, which is −inf for a diverged run. Ties go to the middle."""
-        best = middle = len(self.values) // 2
+        around = middle = len(self.values) // 2
         merits: dict[int, float] = {}
-        while untried := [n for n in (best, best - 1, best + 1) if self._is_open(n, merits)]:
+        while untried := [n for n in (around, around - 1, around + 1) if self._is_open(n, merits)]:
             merits |= {place: merit(self.values[place]) for place in untried}
             best = max(merits, key=lambda place: (merits[place], -abs(place - middle)))
-            if merits[best] == -math.inf:
-                best = min(merits)
+            # Rates that are far too high all diverge, or all collapse to chance: then go on downwards.
+            around = min(merits) if len(set(merits.values())) == 1 else best
         if merits[best] == -math.inf:
             raise InputError(f"Training diverged with every {self.option} down to {self.values[0]:g}.")
         return self.values[best]

@@ -25,6 +25,10 @@ def test_it_descends_from_rates_that_diverge(highest_stable):
     assert Tuning().choose(lambda value: value if value <= highest_stable else -math.inf) == highest_stable
 
 
+def test_it_descends_from_rates_that_all_score_at_chance():
+    assert Tuning().choose(lambda value: 0.01 if value > 1 / 8 else value) == 1 / 8
+
+
 def test_a_tie_keeps_the_recipes_own_rate():
     assert Tuning().choose(lambda value: 1.0) == 1
 
