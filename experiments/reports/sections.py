@@ -54,7 +54,8 @@ class Section:
         """The head, the dim and each option in which rows differ, with its shortest unambiguous name."""
         keys = {key for row in self.rows for key in row.options}
         differing = [key for key in sorted(keys) if len({row.text(key) for row in self.rows}) > 1]
-        options = list(dict.fromkeys(["model.head", "model.dim", *differing]))
+        tuned = keys & {"model.optimizer.lr_scale"}  # Wanted even where every head chose the same.
+        options = list(dict.fromkeys(["model.head", "model.dim", *differing, *tuned]))
         ends = [option.rpartition(".")[2] for option in options]
         return {
             option: end if ends.count(end) == 1 else option for option, end in zip(options, ends, strict=True)
