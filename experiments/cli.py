@@ -54,7 +54,7 @@ def run(command: str, arguments: list[str]) -> int:
 def say(*lines: str | None) -> None:
     if is_first_rank():
         for line in filter(None, lines):
-            print(line, flush=True)
+            print(f"{line}\n", end="", flush=True)  # In one write, since a sweep's threads print.
 
 
 class _AlreadyFinished(Exception):

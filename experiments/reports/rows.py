@@ -123,12 +123,11 @@ def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, floa
 
 def _probe_scores(runs: list[Run]) -> dict[Run, dict[str, float]]:
     """A probe made with several settings gets a name for each, so that they are never averaged."""
-    found = [
-        (run, name, _probe_settings(record["settings"], run), score["top1"])
-        for run in runs
-        for record in saved_probes(run)
-        for name, score in record["scores"].items()
-    ]
+    found = []
+    for run in runs:
+        for record in saved_probes(run):
+            settings = _probe_settings(record["settings"], run)
+            found += [(run, name, settings, score["top1"]) for name, score in record["scores"].items()]
     variants = defaultdict(list)
     for _, name, settings, _ in found:
         variants[name].append(settings)

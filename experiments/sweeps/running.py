@@ -140,7 +140,7 @@ class Sweeping:
             try:
                 self._train(plan, title)
             except Diverged:
-                _say(f"{title}: diverged")
+                cli.say(f"{title}: diverged")
                 return -math.inf
             shutil.rmtree(plan.run.checkpoint.parent, ignore_errors=True)
             scores = {key: v for key, v in plan.run.metrics().items() if isinstance(v, int | float)}
@@ -150,7 +150,7 @@ class Sweeping:
             return -scores[score] if score in LOWER_IS_BETTER else scores[score]
 
         best = tuning.choose(merit)
-        _say(f"[{index}] {cell}: chose {name}={best:g}")
+        cli.say(f"[{index}] {cell}: chose {name}={best:g}")
         if best in (tuning.values[0], tuning.values[-1]):
             self.outcome.notes.append(f"{cell} did best at the end of the range of {name}, {best:g}.")
         return {tuning.option: _plain(best)}
@@ -166,14 +166,14 @@ class Sweeping:
         if not plan.run.finished:
             self._encode(plan)
             started = time.monotonic()
-            _say(None if self.quiet else title)
+            cli.say(None if self.quiet else title)
             if status := self.workers.call(_fit, plan.arguments, log=self._log(plan)):
                 raise InputError(f"It stopped early, with the status {status}. The same command resumes it.")
             took = f"{time.monotonic() - started:.0f} s"
         if is_first_rank():
             scores = plan.run.metrics()
             score = main_score(scores)
-            _say(f"{title}: {f'{score} {scores[score]:.4f}' if score else 'done'} ({took})")
+            cli.say(f"{title}: {f'{score} {scores[score]:.4f}' if score else 'done'} ({took})")
 
     def _follow_up(self, plan: Plan) -> None:
         is_labelled = bool(self.probe.data.root or main_score(plan.run.metrics()))
@@ -197,7 +197,7 @@ class Sweeping:
     def _fail(self, index: int, cell: Cell, error: InputError, seed: int | None = None) -> None:
         failure = f"[{index}] {cell}{'' if seed is None else f' seed={seed}'} failed: {error}"
         self.outcome.failures.append(failure)
-        _say(failure)
+        cli.say(failure)
 
 
 def _on_kept_features(plan: Plan) -> bool:
@@ -207,12 +207,6 @@ def _on_kept_features(plan: Plan) -> bool:
 def _plain(value: float) -> float:
     """A whole number as an integer, which options of either type accept."""
     return int(value) if value == int(value) else value
-
-
-def _say(line: str | None) -> None:
-    """In one write, since several threads print."""
-    if line and is_first_rank():
-        print(f"{line}\n", end="", flush=True)
 
 
 def _fit(arguments: list[str]) -> int:
