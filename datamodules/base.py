@@ -19,7 +19,7 @@ from datamodules.coarse import training_targets
 from datamodules.holdout import check_fraction, describe_draw
 from datamodules.sampling import Seeded, Shard, TrainingOrder
 from heads import IGNORE_INDEX
-from heads.errors import InputError, some, unknown
+from heads._support.errors import InputError, some, unknown
 from heads.hierarchy import Hierarchy
 
 MOST_WORKERS = 16

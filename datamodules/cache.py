@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from heads.atomic import explained, replacing
-from heads.documents import read_json
+from heads._support.atomic import explained, replacing
+from heads._support.documents import read_json
 
 CHECKSUMS = ".checksums.json"
 REMEDY = "Set HOROLAB_CACHE to a folder that can be written and has room."

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
-from datamodules.images.splits import missing_split
 from datamodules.images.transforms import training_transform
+from datamodules.splits import missing_split
 
 
 class ClassificationData(ImageData):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from heads import IGNORE_INDEX, Hierarchy
-from heads.errors import left_out
+from heads._support.errors import left_out
 
 
 def training_targets(tree: Hierarchy, labels: Sequence[str], nodes: Sequence[int]) -> list[int]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 _SHARES = {0.1: "tenth", 0.2: "fifth", 0.25: "quarter", 0.5: "half"}
 

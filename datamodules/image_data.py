@@ -18,7 +18,7 @@ from datamodules.images.sets import Grouping
 from datamodules.images.similar import similar_groups
 from datamodules.images.sources import find_images
 from datamodules.inventory import image_items
-from heads.errors import InputError, some, unknown
+from heads._support.errors import InputError, some, unknown
 
 
 class ImageData(DataModule):

@@ -12,7 +12,7 @@ from datamodules.base import Item
 from datamodules.cached_rows import as_keys, cached_rows
 from datamodules.images.sets import ImageFiles, ImageSet, Selected
 from heads import IGNORE_INDEX
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 READ_IN_FULL = 256
 """The images or scans of a split whose contents count. Of the others, only the size does."""

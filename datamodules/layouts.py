@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
 from datamodules.listing import child, entries
-from heads import plugins
-from heads.errors import InputError, some, unknown
+from heads._support import plugins
+from heads._support.errors import InputError, some, unknown
 
 
 class Layout:

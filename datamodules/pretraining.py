@@ -8,9 +8,9 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
-from datamodules.images.splits import missing_split
+from datamodules.splits import missing_split
 from datamodules.views import Views
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 class PretrainingData(ImageData):

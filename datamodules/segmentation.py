@@ -19,12 +19,12 @@ from datamodules.images.mask_encoding import check_palettes
 from datamodules.images.masks import Encoding, FolderOptions, MaskedImages, MaskLayout, paths
 from datamodules.images.reading import Decoding
 from datamodules.images.scanning import check_images
-from datamodules.images.splits import missing_split
 from datamodules.images.transforms import evaluation_transform
 from datamodules.inventory import file_items
 from datamodules.samples import scenes
-from heads.atomic import write_picture
-from heads.errors import InputError, some
+from datamodules.splits import missing_split
+from heads._support.atomic import write_picture
+from heads._support.errors import InputError, some
 
 SPLITS = ("train", "val", "test")
 

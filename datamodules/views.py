@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import conv2d, interpolate, pad
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 _ASPECT = math.log(4 / 3)
 _CPU_VALUES = 2**18

@@ -10,16 +10,16 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from experiments.config import Config
-from experiments.environment import choose_device
+from experiments.config.recipes import Config
+from experiments.config.request import cli_of, open_data, open_data_of
+from experiments.config.trust import Trust
 from experiments.progress import with_progress
-from experiments.request import cli_of, open_data, open_data_of
-from experiments.runs import Run
-from experiments.trust import Trust
+from experiments.runs.environment import choose_device
+from experiments.runs.folder import Run
 from heads import IGNORE_INDEX
-from heads.atomic import write
+from heads._support.atomic import write
+from heads._support.errors import InputError, left_out, unknown
 from heads.calibration.paths import flat_tree, node_named
-from heads.errors import InputError, left_out, unknown
 from lightning_modules import Supervised, load
 from lightning_modules.calibrating import Source, answer_tree, is_about_answers
 from lightning_modules.checkpoints import locate, read_checkpoint

@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 from datamodules import DataModule
 from datamodules.images import class_colours
 from datamodules.summary import printable
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.pictures.fonts import fonts_for
 
 WIDTH, GAP, LINE = 1280, 8, 22

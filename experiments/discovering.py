@@ -11,14 +11,14 @@ from torch.nn.functional import interpolate, normalize
 from torch.utils.data import DataLoader
 
 from datamodules import ClassificationData, DataModule
-from experiments.environment import best_precision, choose_device
+from experiments.config.request import open_data_of
 from experiments.features import FrozenEncoder
 from experiments.progress import with_progress
-from experiments.request import open_data_of
-from experiments.runs import Run
+from experiments.runs.environment import best_precision, choose_device
+from experiments.runs.folder import Run
 from heads import Hierarchy
-from heads.atomic import write
-from heads.errors import InputError
+from heads._support.atomic import write
+from heads._support.errors import InputError
 from heads.hierarchy.discovery import discover, to_yaml
 from lightning_modules import Classification, ImageSegmentation, PointSegmentation, Task, load
 from lightning_modules.backbones.deeplab import DeepLab

@@ -9,13 +9,13 @@ from typing import Any
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from experiments.environment import choose_device
+from experiments.config.request import open_data_of
 from experiments.progress import with_progress
-from experiments.request import open_data_of
-from experiments.runs import Run
+from experiments.runs.environment import choose_device
+from experiments.runs.folder import Run
 from heads import Hierarchy
-from heads.atomic import write
-from heads.errors import InputError, unknown
+from heads._support.atomic import write
+from heads._support.errors import InputError, unknown
 from lightning_modules import Task, load
 from lightning_modules.callbacks import history
 from lightning_modules.callbacks.watching import undisturbed

@@ -17,7 +17,7 @@ from datamodules.encoded import EncodedData, cached_features
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from experiments.progress import with_progress
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.geometry.precision import at_least_float32
 from lightning_modules import Task
 

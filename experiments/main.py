@@ -34,9 +34,9 @@ def main(argv: list[str] | None = None) -> int:
         print(f"horolab {importlib.import_module('horolab').__version__}")
         return 0
 
-    from heads.atomic import refusals_explained
-    from heads.documents import check_value
-    from heads.errors import InputError, lack_of_memory
+    from heads._support.atomic import refusals_explained
+    from heads._support.documents import check_value
+    from heads._support.errors import InputError, lack_of_memory
 
     # The one option that may stand without a value.
     for place, (word, after) in enumerate(pairwise([*arguments, ""])):
@@ -79,14 +79,14 @@ def _terminal() -> Iterator[None]:
 
 
 def _dispatch(command: str, arguments: list[str]) -> int:
-    from experiments.parsing import BriefParser
-    from heads.errors import unknown
+    from experiments.config.parsing import BriefParser
+    from heads._support.errors import unknown
 
     if command not in commands():
         raise unknown("command", command, commands())
     of_a_folder = command == "predict" and any(word.partition("=")[0] == "--input" for word in arguments)
     if command in TRAINER_COMMANDS and not of_a_folder:
-        from experiments.executing import run
+        from experiments.runs.training import run
 
         return run(command, arguments)
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from heads import geometry, prototypes
+    from heads._support.errors import InputError
     from heads.base import IGNORE_INDEX, Head, HyperbolicHead
     from heads.calibration import Calibration
-    from heads.errors import InputError
     from heads.hierarchy import Hierarchy
     from heads.registry import HeadInfo, create, describe, names, register
     from heads.sketch import Sketch

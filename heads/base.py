@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from heads._support.errors import InputError
 from heads.blocks import block_rows
-from heads.errors import InputError
 from heads.geometry.precision import at_least_float32, no_autocast
 from heads.geometry.tangent import clip_norm
 from heads.hierarchy import Hierarchy

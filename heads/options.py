@@ -9,7 +9,7 @@ import types
 import typing
 from typing import Any, Literal
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 _WORDS = {
     bool: "true or false",

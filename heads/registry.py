@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from heads import plugins
+from heads._support import plugins
+from heads._support.errors import InputError, unknown
 from heads.base import Head
-from heads.errors import InputError, unknown
 from heads.hierarchy import Hierarchy
 from heads.options import check_count, convert, declared_options
 

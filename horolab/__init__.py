@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from horolab._packages import refuse_hidden
 
 if TYPE_CHECKING:
-    from experiments.executing import fit
     from experiments.predict import Predictor
+    from experiments.runs.training import fit
     from heads import Calibration, Hierarchy, InputError
     from lightning_modules import load
 
@@ -26,7 +26,7 @@ if "OMP_WAIT_POLICY" not in os.environ:
 _HOMES = {
     **dict.fromkeys(("Calibration", "Hierarchy", "InputError"), "heads"),
     "Predictor": "experiments.predict",
-    "fit": "experiments.executing",
+    "fit": "experiments.runs.training",
     "load": "lightning_modules",
 }
 

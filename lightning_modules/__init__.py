@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from heads import plugins
-from heads.errors import InputError, unknown
+from heads._support import plugins
+from heads._support.errors import InputError, unknown
 from heads.prototypes import deferred
 from lightning_modules.checkpoints import read_checkpoint, sent_in
 from lightning_modules.classification import Classification

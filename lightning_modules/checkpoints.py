@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from heads import plugins
-from heads.atomic import write
-from heads.errors import InputError, as_utf8
+from heads._support import plugins
+from heads._support.atomic import write
+from heads._support.errors import InputError, as_utf8
 
 FORMAT_VERSION = 1
 LAST, PREVIOUS = "last.ckpt", "previous.ckpt"

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.geometry.manifolds import load_geoopt
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from heads.atomic import write, writing
+from heads._support.atomic import write, writing
 from lightning_modules.answers import Answering, Answers
 
 TABLE, EMBEDDINGS, UNFINISHED = "predictions.csv", "embeddings.npz", "UNFINISHED.txt"

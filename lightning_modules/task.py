@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from heads import Head
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules.checkpoints import stamp
 from lightning_modules.optimization import Optimization

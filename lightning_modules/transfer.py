@@ -10,9 +10,9 @@ from torch import Tensor
 
 import heads
 from heads import Hierarchy, InputError
-from heads.errors import some
+from heads._support.errors import some
 from heads.prototypes import deferred
-from heads.transfer import take_rows
+from heads.remapping import take_rows
 from lightning_modules.backbones import repositories
 from lightning_modules.backbones.catalog import building
 from lightning_modules.backbones.deeplab import DECODER_OPTIONS

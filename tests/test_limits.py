@@ -13,12 +13,12 @@ from tests.damage import LAUGHS
 from tests.running import ROOT, fit, tiny
 
 CONSTANTS = {
-    "A YAML file or a class list": "heads.documents:MAX_BYTES",
-    "A JSON file, or a tree file in another format": "heads.documents:MAX_EXPORT_BYTES",
+    "A YAML file or a class list": "heads._support.documents:MAX_BYTES",
+    "A JSON file, or a tree file in another format": "heads._support.documents:MAX_EXPORT_BYTES",
     "A table of files and labels": "datamodules.images.label_tables:MAX_BYTES",
-    "Levels of a tree, or of nested YAML or JSON": "heads.documents:MAX_DEPTH",
-    "Values in YAML that is not a tree": "heads.documents:MAX_YAML_VALUES",
-    "Values in JSON that is not a tree": "heads.documents:MAX_JSON_VALUES",
+    "Levels of a tree, or of nested YAML or JSON": "heads._support.documents:MAX_DEPTH",
+    "Values in YAML that is not a tree": "heads._support.documents:MAX_YAML_VALUES",
+    "Values in JSON that is not a tree": "heads._support.documents:MAX_JSON_VALUES",
     "Nodes or rows that a tree file lists": "heads.hierarchy.outline:MAX_LISTED",
     "Columns of a tree's table": "heads.hierarchy.header:MAX_COLUMNS",
     "Characters in a row of a nuScenes table": "datamodules.lidar.tables:LONGEST_ROW",

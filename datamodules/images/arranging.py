@@ -6,8 +6,8 @@ from pathlib import Path
 
 from datamodules.images.class_folders import ClassFolders, Splits
 from datamodules.images.sets import ImageFiles, ImageLayout, ImageSource
-from datamodules.images.splits import NAME_THEM
-from heads.errors import left_out, some
+from datamodules.splits import NAME_THEM
+from heads._support.errors import left_out, some
 
 EXPECTED = (
     "Expected one folder of images for each class, such as cat/ and dog/, or train/cat/ and val/cat/; "

@@ -6,7 +6,7 @@ from datamodules.images.masks import LabelTable, MaskedImages, MaskLayout, MaskS
 from datamodules.images.sets import ImageFiles
 from datamodules.layouts import register
 from datamodules.listing import child, image_names
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 CLASSES = {
     "road": (7, (128, 64, 128)),

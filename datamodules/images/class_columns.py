@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from heads.errors import InputError, some, unknown
+from heads._support.errors import InputError, some, unknown
 
 Colour = tuple[int, ...]
 Columns = Mapping[str, str | int]

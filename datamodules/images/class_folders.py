@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from datamodules.images.sets import ImageFiles
-from datamodules.images.splits import SPELLINGS, SplitNames, match_splits, split_folders, split_of
 from datamodules.listing import entries, image_names
-from heads.errors import InputError, left_out, some
+from datamodules.splits import SPELLINGS, SplitNames, match_splits, split_folders, split_of
+from heads._support.errors import InputError, left_out, some
 
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e|citation)\b.*|.*\.(md|pdf|html|zip|tar|t?gz)")
 

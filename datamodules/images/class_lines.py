@@ -18,7 +18,7 @@ from datamodules.images.class_columns import (
     parse_colour,
 )
 from datamodules.images.masks import VOID
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 VOID_NAMES = ("void", "unlabeled", "unlabelled")
 HEADING = re.compile(r"(class|label|category|name)(es|s)?([ _]?names?)?|categories|.*(?<!:):", re.IGNORECASE)

@@ -10,8 +10,8 @@ from datamodules.images.class_lines import EXPECTED, by_lines, is_void
 from datamodules.images.decoding import LARGEST_VALUE
 from datamodules.images.masks import VOID, LabelTable
 from datamodules.listing import child, entries
-from heads.documents import read_text
-from heads.errors import InputError, some, unknown
+from heads._support.documents import read_text
+from heads._support.errors import InputError, some, unknown
 from heads.hierarchy.delimited import find_delimiter, read_rows
 
 ADE20K = "objectinfo150.txt"

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset, get_worker_info
 from datamodules.images.masks import LabelTable, MaskedImages
 from datamodules.images.transforms import Transform, shrink, to_tensor
 from heads import IGNORE_INDEX
-from heads.errors import InputError, fitting_in_memory
+from heads._support.errors import InputError, fitting_in_memory
 
 FILL = (124, 116, 104)
 """ImageNet's mean colour, which normalisation turns into about zero."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from datamodules.images.official import Official, checked_labels, reading
 from datamodules.images.sets import ImageFiles, ImageSource
 from datamodules.layouts import register
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 @register("cub200")

@@ -13,7 +13,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from heads.errors import InputError, fitting_in_memory
+from heads._support.errors import InputError, fitting_in_memory
 
 LARGEST_VALUE = 2**16 - 1
 """What a channel of 16 bits holds."""

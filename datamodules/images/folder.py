@@ -16,7 +16,7 @@ from datamodules.images.sets import ImageFiles, ImageLayout, ImageSource
 from datamodules.images.stray_masks import without_masks
 from datamodules.layouts import recognise, register
 from datamodules.listing import file_names, only_images, subfolders
-from heads.errors import InputError, left_out, some
+from heads._support.errors import InputError, left_out, some
 from heads.hierarchy import Hierarchy
 
 CHECK_LIMIT = 200_000

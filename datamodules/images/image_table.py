@@ -7,9 +7,9 @@ from itertools import dropwhile, islice
 from pathlib import Path
 
 from datamodules.images.file_index import FileIndex
-from datamodules.images.splits import split_of
 from datamodules.listing import IMAGE_SUFFIXES
-from heads.errors import InputError, some
+from datamodules.splits import split_of
+from heads._support.errors import InputError, some
 from heads.hierarchy.delimited import Row, find_delimiter, read_rows
 from heads.hierarchy.names import fold
 

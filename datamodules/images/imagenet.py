@@ -4,10 +4,10 @@ import logging
 
 from datamodules.images.class_folders import ClassFolders
 from datamodules.images.sets import ImageLayout, ImageSource
-from datamodules.images.splits import split_folders
 from datamodules.layouts import register
 from datamodules.listing import entries
-from heads.errors import InputError
+from datamodules.splits import split_folders
+from heads._support.errors import InputError
 
 KAGGLE = "ILSVRC/Data/CLS-LOC"
 

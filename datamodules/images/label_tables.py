@@ -12,9 +12,9 @@ from pathlib import Path
 from datamodules.images.class_folders import ClassFolders, Splits
 from datamodules.images.file_index import FileIndex
 from datamodules.images.image_table import FIRST_CHARACTERS, Columns, ImageTable
-from datamodules.images.splits import NAME_THEM, SplitNames, split_of
-from heads.documents import SPREADSHEETS, read_text
-from heads.errors import InputError, left_out, some
+from datamodules.splits import NAME_THEM, SplitNames, split_of
+from heads._support.documents import SPREADSHEETS, read_text
+from heads._support.errors import InputError, left_out, some
 
 SUFFIXES = (".csv", ".lst", ".tsv", ".txt")
 OTHER_SUFFIXES = (".json", ".jsonl", ".mat", ".parquet", *SPREADSHEETS)

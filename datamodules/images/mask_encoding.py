@@ -13,7 +13,7 @@ from datamodules.images.decoding import LARGEST_VALUE
 from datamodules.images.masks import UNKNOWN, VOID, Encoding, LabelTable, shown_colours
 from datamodules.images.reading import stored_mask
 from datamodules.images.scanning import scan
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 SAMPLE = 16
 """Masks that are looked at first. The check of every mask then refuses any that does not fit."""

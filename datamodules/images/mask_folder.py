@@ -13,10 +13,10 @@ from datamodules.images.mask_places import JPEG, MASK_SUFFIX, Folders, Place, gl
 from datamodules.images.masks import FolderOptions, LabelTable, MaskedImages, MaskLayout, MaskSource
 from datamodules.images.reading import read_image
 from datamodules.images.sets import ImageFiles
-from datamodules.images.splits import NAME_THEM, split_folders, split_of
 from datamodules.layouts import register
 from datamodules.listing import child, entries, subfolders
-from heads.errors import InputError, left_out, some
+from datamodules.splits import NAME_THEM, split_folders, split_of
+from heads._support.errors import InputError, left_out, some
 
 log = logging.getLogger("horolab")
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from datamodules.images.mask_places import JPEG, MASK_SUFFIX, Place, role_of
 from datamodules.images.masks import FolderOptions
-from datamodules.images.splits import SPELLINGS
 from datamodules.listing import child, image_names
-from heads.documents import read_text
-from heads.errors import InputError, left_out, some
+from datamodules.splits import SPELLINGS
+from heads._support.documents import read_text
+from heads._support.errors import InputError, left_out, some
 from heads.hierarchy.delimited import read_rows
 
 LIST_FOLDERS = ("ImageSets/Segmentation", "ImageSets", "splits", ".")

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datamodules.images.masks import FolderOptions
-from datamodules.images.splits import SPELLINGS, match_splits, split_folders, split_of
 from datamodules.listing import IMAGE_SUFFIXES, child, subfolders
-from heads.errors import InputError, some, unknown
+from datamodules.splits import SPELLINGS, match_splits, split_folders, split_of
+from heads._support.errors import InputError, some, unknown
 
 # The folders' names for each role: in lower case, without separators and without the split.
 NAMES = {

@@ -16,10 +16,10 @@ from datamodules.images.decoding import LARGEST_VALUE
 from datamodules.images.reading import plain_values, stored_mask
 from datamodules.images.scanning import scan
 from datamodules.images.sets import ImageFiles
-from datamodules.images.splits import SplitNames
 from datamodules.layouts import Layout
+from datamodules.splits import SplitNames
 from heads import IGNORE_INDEX
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 UNKNOWN = -1
 VOID = 255

@@ -8,9 +8,9 @@ from typing import Any
 from datamodules.images.class_folders import ClassFolders, Splits
 from datamodules.images.folder import ImageFolder
 from datamodules.images.sets import UNSCORED
-from datamodules.images.splits import SPELLINGS
 from datamodules.layouts import register
-from heads.errors import InputError, left_out, some
+from datamodules.splits import SPELLINGS
+from heads._support.errors import InputError, left_out, some
 from heads.hierarchy import Hierarchy
 
 

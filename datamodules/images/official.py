@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torchvision import datasets
 
 from datamodules.images.sets import ImageLayout
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 class Official(ImageLayout):

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.images.decoding import LARGEST_VALUE, TURNS, Raster, opened, orientation
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 FOURTH_BAND = (
     "If the band is not transparency (near infrared, say), leave it out with --data.bands [1,2,3]. "

@@ -17,7 +17,7 @@ from PIL import Image
 from datamodules.base import MOST_WORKERS, usable_cores
 from datamodules.cache import cached
 from datamodules.images.reading import AS_STORED, FOURTH_BAND, Decoding, image_facts
-from heads.errors import InputError, fitting_in_memory, some
+from heads._support.errors import InputError, fitting_in_memory, some
 
 CHUNK = 32
 """Files a thread takes at a time: handing out small images singly costs more than reading them."""

@@ -24,7 +24,7 @@ from datamodules.holdout import below_shared_folder, divide
 from datamodules.images.reading import AS_STORED, Decoding, read_image
 from datamodules.layouts import Layout
 from heads import IGNORE_INDEX
-from heads.errors import InputError, left_out
+from heads._support.errors import InputError, left_out
 from heads.hierarchy import Hierarchy
 
 UNSCORED = "Validation and test images that are labelled with only a group cannot be scored, and are left out"

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from datamodules.images.sets import ImageSet
-from heads.backups import read_with_backup, write_with_backup
-from heads.documents import parse_json
-from heads.errors import InputError
+from experiments.runs.backups import read_with_backup, write_with_backup
+from heads._support.documents import parse_json
+from heads._support.errors import InputError
 
 CLUSTERS = 5
 """Per class, so that one is about the usual share of a validation split."""

@@ -8,7 +8,7 @@ from typing import Any
 from datamodules.images import folder, imagenet, stl10, cifar, cub200, nested  # noqa: F401  # isort: skip
 from datamodules.images.sets import ImageArray, ImageFiles, ImageLayout, ImageSource
 from datamodules.samples import fashion_mnist
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 def open_images(

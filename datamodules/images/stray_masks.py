@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from datamodules.images.reading import Decoding, read_image
-from heads.errors import left_out
+from heads._support.errors import left_out
 
 _MASK_WORD = re.compile(
     r"(?<![a-z])(?:mask|seg|segmentation|gt|ground.?truth|label|annotation|trimap)s?(?![a-z])"

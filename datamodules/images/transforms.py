@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import RandomResizedCrop
 
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 
 Transform = Callable[[Image.Image], Tensor]
 PADDING = 4

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from datamodules.lidar.formats import Scan, ScanFormat, returned
 from datamodules.lidar.mixing import PolarMix
 from datamodules.lidar.scans import LabelReader, ScanLayout
-from heads.errors import unknown
+from heads._support.errors import unknown
 
 # Rotations about z and flips change none of these. The divisors bring them near the intensity's spread.
 FEATURES: dict[str, Callable[[Tensor], Tensor]] = {

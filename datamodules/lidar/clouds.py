@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 MAX_POINTS = 20_000_000
 SUFFIXES = (".pcd", ".ply")

@@ -5,13 +5,13 @@ from collections import Counter
 from itertools import takewhile
 from pathlib import Path
 
-from datamodules.images.splits import NAME_THEM, SPELLINGS, match_splits
 from datamodules.layouts import register
 from datamodules.lidar import clouds
 from datamodules.lidar.labels import label_files
 from datamodules.lidar.scans import Scan, ScanLayout
 from datamodules.listing import file_names
-from heads.errors import InputError, left_out
+from datamodules.splits import NAME_THEM, SPELLINGS, match_splits
+from heads._support.errors import InputError, left_out
 
 OTHER_SUFFIXES = (".bin", ".e57", ".las", ".laz", ".npy", ".pcap", ".pts", ".ptx", ".xyz")
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from datamodules.lidar.clouds import Cloud, check_size, is_cloud
-from heads.atomic import write
-from heads.errors import InputError
+from heads._support.atomic import write
+from heads._support.errors import InputError
 
 MAX_RANGE = 1000
 """Metres along an axis. A scan that exceeds it is in other units or another format."""

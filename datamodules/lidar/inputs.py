@@ -17,7 +17,7 @@ from datamodules.lidar.formats import Scan
 from datamodules.lidar.intensity import too_dim
 from datamodules.lidar.nuscenes import NuScenes
 from datamodules.lidar.semantickitti import SemanticKitti
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 class ScanReader:

@@ -10,7 +10,7 @@ import numpy as np
 from datamodules.images import scanning
 from datamodules.lidar.formats import Scan, ScanFormat, returned
 from datamodules.lidar.scans import LabelReader
-from heads.errors import InputError, left_out
+from heads._support.errors import InputError, left_out
 
 _USUAL_SCALES = (1 / 255, 1, 255)
 _SAMPLE = 8

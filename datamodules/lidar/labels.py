@@ -10,8 +10,8 @@ from typing import Any
 from datamodules.images.class_columns import Columns
 from datamodules.images.class_list import find_class_lists, read_class_list
 from datamodules.listing import entries
-from heads.documents import parse_yaml, read_text
-from heads.errors import InputError
+from heads._support.documents import parse_yaml, read_text
+from heads._support.errors import InputError
 
 LARGEST_ID = 2**16 - 1
 _VOID_NAMES = ("ignore", "void", "unlabeled", "unlabelled")

@@ -23,7 +23,7 @@ from datamodules.lidar.nuscenes import NuScenes
 from datamodules.lidar.scans import LabelReader, Scan, ScanLayout, ScanOptions, check_files
 from datamodules.samples import scans as sample
 from heads import IGNORE_INDEX
-from heads.errors import InputError, left_out, unknown
+from heads._support.errors import InputError, left_out, unknown
 
 
 class LidarData(DataModule):

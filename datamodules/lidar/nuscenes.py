@@ -8,8 +8,8 @@ from datamodules.cache import cached
 from datamodules.layouts import recognise, register
 from datamodules.lidar.scans import Scan, ScanFormat, ScanLayout, ScanOptions
 from datamodules.lidar.tables import table, table_path
-from heads.atomic import write
-from heads.errors import InputError
+from heads._support.atomic import write
+from heads._support.errors import InputError
 
 CLASSES = (
     "barrier", "bicycle", "bus", "car", "construction_vehicle", "motorcycle", "pedestrian", "traffic_cone",

@@ -6,8 +6,8 @@ from datamodules.layouts import register
 from datamodules.lidar.labels import Labels
 from datamodules.lidar.scans import Scan, ScanFormat
 from datamodules.lidar.sequences import Sequences
-from heads.documents import read_text
-from heads.errors import InputError
+from heads._support.documents import read_text
+from heads._support.errors import InputError
 
 # The classes of the LiDAR benchmark. It ignores dirt, sky, object, asphalt and building, which are very rare.
 _IDS = {

@@ -16,7 +16,7 @@ from datamodules.lidar.clouds import MAX_POINTS, is_cloud
 from datamodules.lidar.formats import MAX_RANGE, Scan, ScanFormat
 from datamodules.lidar.labels import LARGEST_ID, Labels, label_files, read_labels
 from heads import IGNORE_INDEX
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 __all__ = ["MAX_POINTS", "MAX_RANGE", "LabelReader", "Scan", "ScanFormat", "ScanLayout", "check_files"]
 

@@ -6,7 +6,7 @@ from datamodules.layouts import register
 from datamodules.lidar.labels import Labels
 from datamodules.lidar.scans import Scan, ScanFormat
 from datamodules.lidar.sequences import Sequences
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 # The ids of each class; a submission uses the first. Those from 252 mark the moving objects.
 _IDS = {

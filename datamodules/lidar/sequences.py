@@ -8,7 +8,7 @@ from typing import ClassVar
 from datamodules.lidar.labels import Labels, label_files
 from datamodules.lidar.scans import Scan, ScanLayout, ScanOptions
 from datamodules.listing import entries
-from heads.errors import InputError, left_out
+from heads._support.errors import InputError, left_out
 
 _ID_AND_NAME = re.compile(rb"(?mi)^\d+[ \t:,;]+[a-z][a-z _-]*\r?$")
 _LIKELY_COLUMNS = (3, 5, 6, 7, 9, 10, 11)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 LONGEST_ROW = 2**20
 """Characters. A row of the release has about 500."""

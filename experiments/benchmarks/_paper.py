@@ -15,10 +15,10 @@ from datamodules import DataModule
 from datamodules.cache import cached
 from datamodules.images.cityscapes import IMAGE, MASK
 from datamodules.samples import scans, scenes
-from experiments.config import Config
-from experiments.executing import build
-from experiments.planning import as_arguments, plan
-from experiments.trainer import quiet
+from experiments.config.recipes import Config
+from experiments.runs.planning import as_arguments, plan
+from experiments.runs.trainer import quiet
+from experiments.runs.training import build
 from lightning_modules import Task
 
 Script = Callable[[Task, DataModule], Iterator[Any]]

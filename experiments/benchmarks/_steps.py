@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from experiments.config import resolve
+from experiments.config.recipes import resolve
 from lightning_modules import TASKS, Task
 
 

@@ -10,7 +10,7 @@ from datamodules import DataModule
 from experiments.benchmarks import _paper
 from experiments.benchmarks.measure import print_table
 from experiments.benchmarks.stand_in import stand_in_cuda
-from experiments.config import Config, resolve
+from experiments.config.recipes import Config, resolve
 from lightning_modules import Task
 
 SAMPLES = {

@@ -10,7 +10,7 @@ import torch
 from datamodules import LidarData
 from experiments.benchmarks._steps import training_step
 from experiments.benchmarks.measure import median_seconds, print_table
-from experiments.config import resolve
+from experiments.config.recipes import resolve
 from lightning_modules import PointSegmentation
 
 NETWORK = "minkunet_small"

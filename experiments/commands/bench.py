@@ -6,7 +6,7 @@ import torch
 
 from experiments import benchmarks
 from experiments.benchmarks.measure import hardware
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 
 
 def main(only: list[str] | str | None = None, device: str = "auto", threads: int | None = None) -> None:

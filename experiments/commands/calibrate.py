@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from experiments.calibrating import calibrate
-from experiments.parsing import gathering_options
-from experiments.summary import format_scores
+from experiments.config.parsing import gathering_options
+from experiments.runs.scores import format_scores
 from lightning_modules.checkpoints import locate
 
 PREPARE = gathering_options

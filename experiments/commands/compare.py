@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from experiments.parsing import gathering_options
+from experiments.config.parsing import gathering_options
 from experiments.sweeps.command import sweep
 from experiments.sweeps.grid import Sweep
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 PREPARE = gathering_options
 

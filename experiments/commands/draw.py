@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from experiments.config.parsing import gathering_positionals, listed
 from experiments.drawing import draw
-from experiments.parsing import gathering_positionals, listed
 
 PREPARE = gathering_positionals
 

@@ -7,7 +7,7 @@ from docstring_parser import parse
 from tabulate import tabulate
 
 import heads
-from experiments.parsing import naming_first
+from experiments.config.parsing import naming_first
 
 PREPARE = naming_first
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 from heads.hierarchy import Hierarchy
 
 

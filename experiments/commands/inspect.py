@@ -18,11 +18,11 @@ from datamodules.layouts import Layout, recognise
 from datamodules.lidar.scans import ScanLayout
 from datamodules.listing import OUTPUT_MARK
 from datamodules.summary import printable
+from experiments.config.parsing import gathering_options
 from experiments.contact_sheet import contact_sheet
-from experiments.parsing import gathering_options
-from experiments.planning import Planner
-from heads.atomic import write, write_picture
-from heads.errors import InputError
+from experiments.runs.planning import Planner
+from heads._support.atomic import write, write_picture
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
 PREPARE = gathering_options

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from datamodules.base import usable_cores
 from datamodules.cache import cached
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 RELEASE = "0.5.4"
 

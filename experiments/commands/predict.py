@@ -7,7 +7,7 @@ from typing import Literal
 import yaml
 
 from experiments.predict import Predictor
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 def _gathering_lists(arguments: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """List the shipped recipes and sweeps, or print one."""
 
-from experiments.config import RECIPE_SHELF, SWEEP_SHELF, find
-from experiments.parsing import naming_first
+from experiments.config.parsing import naming_first
+from experiments.config.recipes import RECIPE_SHELF, SWEEP_SHELF, find
 
 PREPARE = naming_first
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from experiments.parsing import gathering_positionals, listed
+from experiments.config.parsing import gathering_positionals, listed
 from experiments.reports import Report
 from experiments.reports.rows import find_runs
-from experiments.trainer import quiet
+from experiments.runs.trainer import quiet
 
 PREPARE = gathering_positionals
 

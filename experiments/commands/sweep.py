@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from experiments.parsing import gathering_options
+from experiments.config.parsing import gathering_options
 from experiments.sweeps.command import sweep
 from experiments.sweeps.grid import Sweep
 

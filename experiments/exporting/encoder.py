@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from timm.models import save_for_hf
 
 from experiments.exporting.folders import MARK, check_replaceable, staging
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules import Classification, Pretraining, Task
 from lightning_modules.backbones.dinov2 import Dinov2
 from lightning_modules.backbones.encoder import ImageEncoder

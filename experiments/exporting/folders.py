@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from heads.atomic import explained
-from heads.errors import InputError
+from heads._support.atomic import explained
+from heads._support.errors import InputError
 
 MARK = "horolab_task"
 """The key, in an export's JSON file, by which a later export knows that it may replace the files."""

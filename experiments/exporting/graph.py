@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 try:
     import onnxruntime

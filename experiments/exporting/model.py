@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from experiments.exporting.folders import MARK, check_replaceable, staging
 from experiments.exporting.graph import check, convert
 from heads import InputError
-from heads.atomic import write
+from heads._support.atomic import write
 from heads.calibration import samples_needed
 from lightning_modules import Classification, ImageSegmentation, Supervised, Task
 from lightning_modules.answers import Answering

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from experiments.predict.base import TaskPredictor
-from heads.errors import unknown
+from heads._support.errors import unknown
 from heads.geometry import clip_norm
 from lightning_modules.prediction_files import filling, write_archive
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heads.atomic import writing
+from heads._support.atomic import writing
 from lightning_modules.answers import UNSURE, Answering
 from lightning_modules.prediction_files import write_table
 

@@ -18,8 +18,8 @@ from datamodules.images.colours import official_colours
 from datamodules.images.masks import VOID
 from experiments.predict.base import TaskPredictor
 from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, write_legend
-from heads.atomic import write_picture
-from heads.errors import InputError
+from heads._support.atomic import write_picture
+from heads._support.errors import InputError
 from lightning_modules import ImageSegmentation
 from lightning_modules.answers import Answering
 from lightning_modules.backbones.deeplab import DeepLab

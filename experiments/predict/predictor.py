@@ -10,7 +10,6 @@ from typing import Any, Literal
 import torch
 
 import heads
-from experiments.environment import choose_device
 from experiments.predict.arrays import arrays_of, checked_kinds, write_arrays
 from experiments.predict.base import TaskPredictor
 from experiments.predict.familiarity import Familiarity
@@ -18,10 +17,11 @@ from experiments.predict.images import Classifier, Embedder
 from experiments.predict.masks import Segmenter
 from experiments.predict.scans import ScanLabeller
 from experiments.progress import with_progress
-from heads import plugins
-from heads.atomic import explained
+from experiments.runs.environment import choose_device
+from heads._support import plugins
+from heads._support.atomic import explained
+from heads._support.errors import InputError, fitting_in_memory, some
 from heads.calibration.paths import Among
-from heads.errors import InputError, fitting_in_memory, some
 from heads.prototypes import deferred
 from lightning_modules import Classification, ImageSegmentation, PointSegmentation, Pretraining, Task, load
 from lightning_modules.answers import Answering

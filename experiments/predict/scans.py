@@ -22,8 +22,8 @@ from datamodules.lidar.inputs import ScanReader
 from datamodules.lidar.scans import LABEL_FOLDER
 from experiments.predict.base import Source, TaskPredictor
 from experiments.predict.legend import LEGEND_TABLE, write_legend_table
-from heads.atomic import write
-from heads.errors import InputError
+from heads._support.atomic import write
+from heads._support.errors import InputError
 from lightning_modules.answers import Answering
 from lightning_modules.point_segmentation import PointSegmentation
 from lightning_modules.prediction_files import TABLE, filling, write_archive, write_table

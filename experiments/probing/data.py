@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from datamodules import ClassificationData
-from experiments.fingerprints import Fingerprint
-from experiments.request import open_data_of
-from experiments.runs import Run, places
-from heads.errors import InputError
+from experiments.config.request import open_data_of
+from experiments.runs.fingerprints import Fingerprint
+from experiments.runs.folder import Run, places
+from heads._support.errors import InputError
 
 
 class _ProbedImages(ClassificationData):

@@ -15,14 +15,14 @@ from torch.optim.swa_utils import update_bn
 
 import lightning_modules
 from datamodules.pretraining import bank_rows
-from experiments.environment import best_precision, choose_device
+from experiments.config.trust import Trust
 from experiments.features import FrozenEncoder
 from experiments.probing.resuming import Progress
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
 from experiments.progress import with_progress
-from experiments.runs import Run
-from experiments.trust import Trust
+from experiments.runs.environment import best_precision, choose_device
+from experiments.runs.folder import Run
 from heads import Hierarchy, InputError
 from heads.prototypes import deferred
 from lightning_modules import Classification, Pretraining

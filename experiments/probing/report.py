@@ -13,9 +13,9 @@ from tabulate import tabulate
 
 from experiments.probing.protocols import Probing, Scores
 from experiments.probing.settings import Settings
-from experiments.runs import Run, folder_name, placed
-from heads.atomic import write
-from heads.documents import parse_json, read_bytes
+from experiments.runs.folder import Run, folder_name, placed
+from heads._support.atomic import write
+from heads._support.documents import parse_json, read_bytes
 
 FOLDER = "probes"
 _PROBE_COLUMNS = {

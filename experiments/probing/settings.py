@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from experiments.parsing import listed
+from experiments.config.parsing import listed
 from experiments.probing.data import ProbeData
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 
 USUAL_PROTOCOLS = ("knn", "linear", "low_shot")
 PROTOCOLS = (*USUAL_PROTOCOLS, "geometry")

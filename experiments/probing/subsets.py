@@ -10,10 +10,10 @@ import numpy as np
 
 from datamodules.images import ImageSet, ImageSource
 from datamodules.listing import IMAGE_SUFFIXES
-from experiments.parsing import listed
+from experiments.config.parsing import listed
 from experiments.probing.settings import Settings
-from heads.documents import read_text
-from heads.errors import InputError, some
+from heads._support.documents import read_text
+from heads._support.errors import InputError, some
 from heads.hierarchy.delimited import read_rows
 from lightning_modules.probes.splits import draw
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from experiments.reports import wording
 from experiments.reports.rows import RATES, Row
 from experiments.reports.sections import Section
-from heads.atomic import writing
+from heads._support.atomic import writing
 from lightning_modules.pictures.fonts import add_fonts
 from lightning_modules.pictures.sheet import styled
 

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from experiments.config import Config, read
-from experiments.planning import Planner
+from experiments.config.recipes import Config, read
 from experiments.reports.rows import CONTENTS, Row
-from experiments.runs import experiment
+from experiments.runs.folder import experiment
+from experiments.runs.planning import Planner
 
 _FREE = (
     *("task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"),

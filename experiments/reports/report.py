@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from experiments.planning import Planner
 from experiments.reports import tables
 from experiments.reports.plot import plot
 from experiments.reports.rows import CONTENTS, DATASET, gather
 from experiments.reports.sections import Section
-from experiments.runs import Run
-from heads.atomic import write
-from heads.errors import unknown
+from experiments.runs.folder import Run
+from experiments.runs.planning import Planner
+from heads._support.atomic import write
+from heads._support.errors import unknown
 from lightning_modules.prediction_files import write_table
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments.config import Config, flatten
+from experiments.config.recipes import Config, flatten
 from experiments.probing.report import figures, saved_probes
-from experiments.runs import TUNING, Run, experiment
-from heads.errors import InputError, some
+from experiments.runs.folder import TUNING, Run, experiment
+from heads._support.errors import InputError, some
 
 RATES = tuple(
     f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")

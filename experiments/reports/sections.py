@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from experiments.planning import Planner
 from experiments.reports.differences import Difference, baseline_of, difference, only_heads_differ
 from experiments.reports.published import Figure, published
 from experiments.reports.rows import CONTENTS, INIT, Row
+from experiments.runs.planning import Planner
 from lightning_modules.metrics import LOWER_IS_BETTER, MAIN_SCORES
 
 _USUAL = (*MAIN_SCORES, "accuracy", "ahc", "specificity")

@@ -16,9 +16,9 @@ from torch import Tensor
 
 from datamodules import ClassificationData, DataModule
 from datamodules.holdout import divide
+from experiments.config.request import open_data_of
 from experiments.features import FrozenEncoder
-from experiments.request import open_data_of
-from experiments.runs import Run
+from experiments.runs.folder import Run
 from heads import IGNORE_INDEX, Calibration, Hierarchy
 from heads.calibration.evaluation import evaluate
 from lightning_modules import Supervised, load

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from jsonargparse import auto_cli
 
-from experiments.executing import fit
 from experiments.probing import ProbeData, probe
 from experiments.probing.protocols import Scores
 from experiments.probing.report import format_table
 from experiments.reports.differences import margin
+from experiments.runs.training import fit
 
 OBJECTIVES = {"MSN": "cosine", "HMSN-IP": "ideal"}
 ROWS = ("1-shot/logistic", "5-shot/logistic")

@@ -14,12 +14,12 @@ from scipy.stats import mannwhitneyu
 from tabulate import tabulate
 from torch import Tensor
 
-from experiments.executing import fit
-from experiments.parsing import gathering_options
-from experiments.planning import Planner
+from experiments.config.parsing import gathering_options
+from experiments.runs.planning import Planner
+from experiments.runs.training import fit
 from experiments.studies.answers import dense_rows
 from heads import Head
-from heads.errors import unknown
+from heads._support.errors import unknown
 from lightning_modules import Supervised, load
 
 ROWS_PER_SAMPLE = 10_000

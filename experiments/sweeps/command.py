@@ -3,15 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from experiments.config import Config
-from experiments.executing import say
-from experiments.planning import Planner
+from experiments.config.recipes import Config
 from experiments.reports import Report
-from experiments.runs import Run, folder_name
+from experiments.runs.folder import Run, folder_name
+from experiments.runs.planning import Planner
+from experiments.runs.trainer import is_first_rank, quiet
+from experiments.runs.training import say
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.running import Sweeping
-from experiments.trainer import is_first_rank, quiet
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.callbacks.checkpointing import Interrupted
 
 

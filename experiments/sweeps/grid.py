@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import heads
-from experiments.config import SWEEP_SHELF, Config, find, flatten, layers
-from experiments.parsing import listed, parse_as
+from experiments.config.parsing import listed, parse_as
+from experiments.config.recipes import SWEEP_SHELF, Config, find, flatten, layers
 from experiments.probing.settings import Settings
 from experiments.reports.rows import INIT
 from experiments.sweeps.tuning import Tuning
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 
 SHORT = {"head": "model.head", "dim": "model.dim", "backbone": "model.backbone"}
 MOST_RUNS = 10_000

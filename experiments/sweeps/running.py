@@ -16,17 +16,17 @@ import heads
 from datamodules import ClassificationData
 from datamodules.base import MOST_WORKERS, usable_cores
 from experiments.commands import probe
-from experiments.config import Config
-from experiments.executing import build, confirm_finished, execute, say
+from experiments.config.recipes import Config
 from experiments.features import encoder_for
-from experiments.planning import Plan, Planner, runs_like, with_other_recipes
 from experiments.probing.report import has_probed
-from experiments.runs import TUNING, Run
+from experiments.runs.folder import TUNING, Run
+from experiments.runs.planning import Plan, Planner, runs_like, with_other_recipes
+from experiments.runs.trainer import is_first_rank, quiet
+from experiments.runs.training import build, confirm_finished, execute, say
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.tuning import Tuning
 from experiments.sweeps.workers import Workers
-from experiments.trainer import is_first_rank, quiet
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 from lightning_modules.callbacks.divergence import Diverged
 from lightning_modules.metrics import LOWER_IS_BETTER, main_score
 

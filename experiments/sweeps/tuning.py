@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 @dataclass(frozen=True)

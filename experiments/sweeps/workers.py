@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
-from heads.atomic import explained
-from heads.errors import InputError, lack_of_memory
+from heads._support.atomic import explained
+from heads._support.errors import InputError, lack_of_memory
 from lightning_modules.callbacks.checkpointing import STOP_SIGNALS, Interrupted
 
 PRELOADED = ["horolab.__main__", "experiments.sweeps.running", "torch.utils.tensorboard", "ot"]

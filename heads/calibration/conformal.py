@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from heads.atomic import write
+from heads._support.atomic import write
+from heads._support.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
+from heads._support.errors import InputError
 from heads.calibration.inputs import Scores, some_rows
 from heads.calibration.paths import Among, Paths, classes_among, flat_tree, paths_of
 from heads.calibration.risk import least_threshold, row_weights, samples_needed
 from heads.calibration.temperature import fit_temperature
-from heads.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
-from heads.errors import InputError
 from heads.hierarchy import Hierarchy
 from heads.options import check_positive
 

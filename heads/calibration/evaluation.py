@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from heads._support.errors import InputError
 from heads.calibration.conformal import Calibration, probability_of
 from heads.calibration.inputs import Scores
 from heads.calibration.paths import Paths, flat_tree, paths_of
 from heads.calibration.risk import row_weights, samples_needed
-from heads.errors import InputError
 from heads.hierarchy import Hierarchy
 
 ACCURACIES = (0.9, 0.95, 0.99)

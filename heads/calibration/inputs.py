@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 CHUNK = 2**18
 """Scores that are read at a time. They stay in the CPU's cache from one operation to the next."""

@@ -8,8 +8,8 @@ from numbers import Integral
 import numpy as np
 import torch
 
+from heads._support.errors import InputError, some
 from heads.calibration.temperature import exponentiate
-from heads.errors import InputError, some
 from heads.hierarchy import Hierarchy
 from heads.hierarchy.names import fold, stem
 

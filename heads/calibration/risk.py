@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 SLACK = 1e-9
 """In float arithmetic ``(1 - 0.9) * 10`` falls short of 1, which would move the quantile by one sample."""

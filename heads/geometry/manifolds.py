@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 @cache

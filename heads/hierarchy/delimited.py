@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 # Rarest first, since a tie goes to the first: names hold commas more often than tabs.
 DELIMITERS = "\t;|,"

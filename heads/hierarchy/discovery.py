@@ -10,7 +10,7 @@ import torch
 import yaml
 from torch.nn.functional import normalize
 
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 from heads.hierarchy.names import name_after, stem
 from heads.hierarchy.tree import Hierarchy
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from heads.documents import MAX_DEPTH, YamlLimits, parse_json
+from heads._support.documents import MAX_DEPTH, YamlLimits, parse_json
 from heads.hierarchy.nested import read_nested
 from heads.hierarchy.outline import MAX_LISTED, Outline
 from heads.hierarchy.values import Pairs, Scalar, is_empty

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from heads.documents import MAX_BYTES, MAX_EXPORT_BYTES, read_text, refuse_spreadsheet
+from heads._support.documents import MAX_BYTES, MAX_EXPORT_BYTES, read_text, refuse_spreadsheet
 from heads.hierarchy.documents import read_json, read_json_lines, read_yaml
 from heads.hierarchy.lines import read_lines, read_markdown
 from heads.hierarchy.newick import read_newick

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from heads.errors import some
+from heads._support.errors import some
 
 SHOWN = 8
 _PREFIX = re.compile(r"^(\d+)[.):\s]+(?=[^\W\d])")

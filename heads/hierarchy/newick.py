@@ -2,7 +2,7 @@
 
 import re
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy.names import stem
 from heads.hierarchy.outline import TOP, Outline
 

@@ -7,8 +7,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from heads.documents import MAX_DEPTH
-from heads.errors import InputError
+from heads._support.documents import MAX_DEPTH
+from heads._support.errors import InputError
 from heads.hierarchy.names import fold, stem
 
 MAX_NODES = 50_000

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import titles
 from heads.hierarchy.names import fold
 from heads.hierarchy.outline import Outline

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from heads.errors import some
+from heads._support.errors import some
 from heads.hierarchy import titles
 from heads.hierarchy.levels import choose_levels
 from heads.hierarchy.names import fold, stem

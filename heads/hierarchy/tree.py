@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 from heads.hierarchy import builtin
 from heads.hierarchy.files import read_tree
 from heads.hierarchy.matching import ancestors, match

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 from heads.hierarchy import Hierarchy
 from heads.prototypes.saved import read_prototypes
 from heads.prototypes.smart import radial, smart

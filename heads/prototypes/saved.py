@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from heads.documents import read_text, refuse_spreadsheet
-from heads.errors import InputError
+from heads._support.documents import read_text, refuse_spreadsheet
+from heads._support.errors import InputError
 from heads.hierarchy.delimited import read_rows
 from heads.prototypes.uniform import normalize
 

@@ -12,8 +12,8 @@ import timm
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from heads import plugins
-from heads.errors import InputError
+from heads._support import plugins
+from heads._support.errors import InputError
 from lightning_modules.backbones import repositories
 from lightning_modules.backbones.dinov2 import Dinov2
 

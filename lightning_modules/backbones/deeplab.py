@@ -9,7 +9,7 @@ from timm.models import is_model_in_modules
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.backbones.catalog import Blueprint, building
 from lightning_modules.backbones.encoder import ANY_IMAGE_SIZE, Normalize, is_vit
 

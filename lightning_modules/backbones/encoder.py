@@ -11,7 +11,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.backbones.catalog import CIFAR_RESNETS, Blueprint, building
 from lightning_modules.backbones.resnet import CifarResNet
 

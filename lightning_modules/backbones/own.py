@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads import plugins
-from heads.errors import InputError
+from heads._support import plugins
+from heads._support.errors import InputError
 from lightning_modules.backbones.encoder import Normalize
 
 

@@ -10,8 +10,8 @@ from huggingface_hub.errors import EntryNotFoundError
 from timm.models import parse_model_name
 from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
 
-from heads.documents import read_json
-from heads.errors import InputError
+from heads._support.documents import read_json
+from heads._support.errors import InputError
 from lightning_modules.backbones import dinov2
 
 _PREFIXED = re.compile(r"(hf[-_]hub|local-dir):.+", re.IGNORECASE)

@@ -5,7 +5,7 @@ from typing import Any
 from timm.models.vision_transformer import Block
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.backbones.catalog import Blueprint, building
 from lightning_modules.backbones.encoder import ImageEncoder, is_vit
 

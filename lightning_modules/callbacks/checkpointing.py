@@ -13,7 +13,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules import ranks
 from lightning_modules.callbacks.divergence import check_weights
 from lightning_modules.callbacks.watching import may_wait, validates

@@ -9,7 +9,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summary_v2
 from torch.utils.tensorboard import summary
 
-from heads.errors import as_utf8
+from heads._support.errors import as_utf8
 from lightning_modules.callbacks.watching import Watcher
 from lightning_modules.metrics import MAIN_SCORES
 

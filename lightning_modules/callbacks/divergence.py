@@ -7,7 +7,7 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules import ranks
 from lightning_modules.callbacks.watching import may_wait
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from lightning import Callback, Trainer
 
-from heads.backups import write_with_backup
+from experiments.runs.backups import write_with_backup
 from lightning_modules import ranks
 
 

@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from heads.atomic import write
+from heads._support.atomic import write
 from lightning_modules.callbacks.history import PrototypeHistory
 from lightning_modules.callbacks.watching import Watcher, add_summary, undisturbed
 

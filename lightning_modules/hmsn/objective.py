@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules import ranks
 
 

@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from heads.errors import as_utf8
+from heads._support.errors import as_utf8
 
 
 class Font(NamedTuple):

@@ -3,7 +3,7 @@ import errno
 import pytest
 
 from datamodules.cache import cached
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import torch
 
 from datamodules.classification import ClassificationData
 from datamodules.images import evaluation_transform, read_image
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests.layouts import class_folders
 
 

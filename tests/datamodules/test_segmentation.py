@@ -12,7 +12,7 @@ from datamodules.images import class_colours, crops
 from datamodules.images.cityscapes import TABLE
 from datamodules.segmentation import SegmentationData
 from heads import IGNORE_INDEX
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests import layouts
 from tests.layouts import mask_folder, save
 

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import heads
 import lightning_modules
-from experiments.runs import Run
+from experiments.runs.folder import Run
 from tests import layouts
 from tests.running import ROOT, TASKS, assert_identical, checkpoint, fit, horolab, metrics, tiny
 

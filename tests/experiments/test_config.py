@@ -1,8 +1,8 @@
 import pytest
 
 import heads
-from experiments.config import flatten, recipe_names, resolve
-from experiments.planning import Planner
+from experiments.config.recipes import flatten, recipe_names, resolve
+from experiments.runs.planning import Planner
 from heads import InputError
 from tests.damage import LAUGHS
 from tests.running import ROOT, horolab

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import lightning_modules
-from experiments.planning import plan
 from experiments.predict import Predictor
-from experiments.runs import Run
+from experiments.runs.folder import Run
+from experiments.runs.planning import plan
 from tests import layouts
 from tests.damage import DAMAGES, full_disk, spoil
 from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, tiny

@@ -11,12 +11,12 @@ import yaml
 from PIL import Image
 
 from datamodules import ClassificationData, LidarData, PretrainingData, SegmentationData
-from experiments.fingerprints import Fingerprint, data_changes, record
 from experiments.probing import ProbeData
 from experiments.probing.protocols import Probing
 from experiments.probing.report import has_probed
 from experiments.probing.settings import Settings
-from experiments.runs import Run
+from experiments.runs.fingerprints import Fingerprint, data_changes, record
+from experiments.runs.folder import Run
 from tests import layouts
 from tests.running import ROOT, checkpoint, horolab, tiny
 

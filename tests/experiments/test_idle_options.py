@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.config import recipe_names
-from experiments.planning import Planner
+from experiments.config.recipes import recipe_names
+from experiments.runs.planning import Planner
 from tests.running import fit
 
 PLAIN = SimpleNamespace(tree=None, validation_is_drawn=False)

@@ -1,6 +1,6 @@
 import pytest
 
-from experiments.config import find
+from experiments.config.recipes import find
 from tests.running import made
 
 

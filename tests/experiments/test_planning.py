@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from experiments import config
-from experiments.planning import Planner, plan
-from experiments.request import cli_of
+from experiments.config import recipes as config
+from experiments.config.request import cli_of
+from experiments.runs.planning import Planner, plan
 from experiments.sweeps.grid import Sweep
 from experiments.sweeps.running import Sweeping
 from heads import InputError
@@ -54,7 +54,7 @@ def begin(name):
 def test_each_command_of_the_first_release_finds_the_run_that_it_began(monkeypatch):
     """The names are those that release gave, and their digests cover its whole config."""
     released = yaml.safe_load((Path(__file__).parents[1] / "released" / "run-names.yaml").read_text())
-    monkeypatch.setattr("experiments.runs.Run.check", lambda *arguments: None)
+    monkeypatch.setattr("experiments.runs.folder.Run.check", lambda *arguments: None)
     for name in released.values():
         begin(name)
     assert {

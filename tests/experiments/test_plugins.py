@@ -11,7 +11,7 @@ from PIL import Image
 
 import horolab
 from datamodules import DataModule
-from experiments.planning import Planner
+from experiments.runs.planning import Planner
 from lightning_modules import Supervised
 from tests import running
 from tests.running import ROOT

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 import horolab as api
-from experiments.planning import plan
+from experiments.runs.planning import plan
 from tests.running import ROOT, checkpoint, horolab
 
 PLANTED = """\

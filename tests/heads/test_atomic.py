@@ -1,6 +1,6 @@
 import pytest
 
-from heads.atomic import replacing
+from heads._support.atomic import replacing
 
 
 def test_a_file_is_replaced_only_by_a_complete_one(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from heads import Calibration, Hierarchy, InputError
-from heads.documents import MAX_DEPTH, YamlLimits, parse_json, parse_yaml, read_text
+from heads._support.documents import MAX_DEPTH, YamlLimits, parse_json, parse_yaml, read_text
 
 
 def random_value(rng, made, depth):

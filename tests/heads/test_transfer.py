@@ -3,7 +3,7 @@ import torch
 
 import heads
 from heads import Hierarchy
-from heads.transfer import take_rows
+from heads.remapping import take_rows
 
 GROUPS = {"a": ["a1", "a2", "a3"], "b": ["b1"], "c": ["c1", "c2"]}
 

@@ -29,7 +29,11 @@ import heads
 from tests.running import ROOT, TASKS, horolab, tiny
 
 PACKAGES = ("horolab", "heads", "datamodules", "lightning_modules", "experiments")
-DOCUMENTED = ("experiments.main.main", "experiments.reports.rows.find_runs", "experiments.request.DATA")
+DOCUMENTED = (
+    "experiments.main.main",
+    "experiments.reports.rows.find_runs",
+    "experiments.config.request.DATA",
+)
 """What the docs name outside any `__all__`."""
 POSITIONALS = {"sweep": 1, "probe": 1, "export": 1, "draw": 2, "report": 2, "hierarchy": 1, "fetch": 1}
 VARIABLES = (

@@ -13,7 +13,7 @@ from PIL import Image
 
 from experiments.benchmarks.measure import in_fresh_process
 from experiments.benchmarks.scale import Row, gigabytes
-from experiments.executing import fit, run
+from experiments.runs.training import fit, run
 
 PIXELS, CLASSES = 50_000_000, 19
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.backbones.sparse.engine import Convolutions, Convolve
 from lightning_modules.backbones.sparse.voxels import unpack
 

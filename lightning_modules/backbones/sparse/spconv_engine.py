@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules.backbones.sparse.engine import Convolutions
 from lightning_modules.backbones.sparse.voxels import unpack
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from heads.errors import unknown
+from heads._support.errors import unknown
 from lightning_modules.backbones.sparse import heap, minkowski_engine, spconv_engine, torch_engine
 from lightning_modules.backbones.sparse.engine import Convolve, Engine
 from lightning_modules.backbones.sparse.voxels import voxelise

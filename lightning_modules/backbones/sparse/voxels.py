@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 AXIS_BITS = 17
 MAX_SCANS = 2 ** (63 - 3 * AXIS_BITS)

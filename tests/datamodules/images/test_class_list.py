@@ -1,7 +1,7 @@
 import pytest
 
 from datamodules.images.class_list import read_class_list
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 from datamodules.images.reading import Decoding, checked_size, read_image, read_mask
 from datamodules.images.scanning import check_images
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests.layouts import save
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)

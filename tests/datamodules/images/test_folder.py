@@ -7,7 +7,7 @@ import pytest
 from torchvision.datasets import ImageFolder
 
 from datamodules.images import open_images, scanning
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests import layouts
 from tests.layouts import class_folders, photos
 

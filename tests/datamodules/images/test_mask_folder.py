@@ -10,7 +10,7 @@ from datamodules.images.mask_folder import MaskFolder
 from datamodules.layouts import recognise
 from datamodules.segmentation import SegmentationData
 from heads import IGNORE_INDEX
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests.layouts import class_folders, picture, save
 
 NAMES = ["sky", "road", "car"]

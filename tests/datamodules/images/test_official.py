@@ -9,7 +9,7 @@ from torchvision import datasets
 
 from datamodules.images import open_images
 from heads import Hierarchy
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests import layouts
 
 

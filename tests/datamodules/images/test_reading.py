@@ -7,7 +7,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from datamodules.images import list_images, read_image
 from datamodules.images.reading import checked_size, read_mask, upright
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests.layouts import picture, save
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from datamodules.images import open_images
 from experiments.commands.hierarchy import main
 from heads import Hierarchy
-from heads.errors import InputError
+from heads._support.errors import InputError
 from lightning_modules import load
 from tests.layouts import class_folders, mask_folder
 from tests.running import ROOT, fit, horolab

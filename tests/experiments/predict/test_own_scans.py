@@ -10,8 +10,8 @@ import torch
 
 from datamodules.lidar.batches import saved_format
 from datamodules.lidar.inputs import ScanReader
-from experiments.planning import plan
 from experiments.predict import Predictor
+from experiments.runs.planning import plan
 from heads import InputError
 from tests.datamodules.lidar.writing import IDS, class_list, fields, pcd, ply, points, write
 from tests.running import ROOT, checkpoint, horolab, made, metrics

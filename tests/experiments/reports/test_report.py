@@ -13,10 +13,10 @@ import yaml
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
-from experiments.planning import Planner
 from experiments.reports import Report
 from experiments.reports.plot import draw
 from experiments.reports.rows import find_runs
+from experiments.runs.planning import Planner
 from experiments.sweeps.grid import Sweep
 from tests.running import ROOT, fit, horolab
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 import heads
-from experiments.config import SWEEP_SHELF
-from experiments.planning import Planner
+from experiments.config.recipes import SWEEP_SHELF
+from experiments.runs.planning import Planner
 from experiments.sweeps.grid import Sweep
 from heads import InputError
 from tests.running import horolab

@@ -2,7 +2,7 @@ import pytest
 import torch
 from cityscapesscripts.helpers.labels import labels
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
 SIZES = {

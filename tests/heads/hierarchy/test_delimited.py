@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy.delimited import DELIMITERS, find_delimiter, read_rows
 
 

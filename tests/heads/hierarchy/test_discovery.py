@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 from heads.hierarchy.discovery import MAX_LEVELS, discover, to_yaml
 from heads.hierarchy.names import stem

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from tests.heads.hierarchy.writers import WRITERS, nodes_of
 
 WORDS = ["moss", "Red Fern", "kelp", "Salt, Sea & Sand", "élan", "o'clock", "Birch", "wild oat", "X-ray"]

@@ -1,7 +1,7 @@
 import pytest
 
-from heads.documents import MAX_BYTES
-from heads.errors import InputError
+from heads._support.documents import MAX_BYTES
+from heads._support.errors import InputError
 from heads.hierarchy.outline import MAX_DEPTH, MAX_LISTED, MAX_NODES
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
 

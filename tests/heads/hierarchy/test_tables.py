@@ -1,6 +1,6 @@
 import pytest
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 LEVELS = ["animal/bird/hen", "animal/mammal/cat", "animal/mammal/dog", "vehicle/road/car"]
 DOWN = "animal,mammal,cat\nanimal,mammal,dog\nanimal,bird,hen\nvehicle,road,car\n"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import shortest_path
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 from heads.hierarchy.metric import TreeMetric
 

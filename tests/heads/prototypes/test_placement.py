@@ -10,7 +10,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 from heads.prototypes import deferred, place
 

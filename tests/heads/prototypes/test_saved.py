@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 from heads.prototypes import place
 
 ROWS = [[1.5, 2.0], [0.0, -2.0], [-1.0, 0.0]]

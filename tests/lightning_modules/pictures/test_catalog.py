@@ -149,7 +149,7 @@ def test_a_scan_from_above_shows_each_cells_highest_point():
 
 @pytest.mark.slow
 def test_training_without_pictures_does_not_import_them():
-    code = "import sys, experiments.cli; sys.exit('lightning_modules.pictures' in sys.modules)"
+    code = "import sys, experiments.config.schema; sys.exit('lightning_modules.pictures' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 MAX_BYTES = 16 * 2**20
 MAX_EXPORT_BYTES = 256 * 2**20

@@ -6,9 +6,9 @@ from typing import Any
 
 from tabulate import tabulate
 
+from heads._support.errors import some
 from heads.calibration import ACCURACIES, samples_needed
 from heads.calibration.evaluation import samples_to_cross_validate
-from heads.errors import some
 from lightning_modules.calibrating import HEADLINE, figures_by_accuracy, is_about_answers, levels_in
 
 

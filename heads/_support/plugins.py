@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from heads.errors import InputError, unknown
+from heads._support.errors import InputError, unknown
 
 T = TypeVar("T")
 FORMS = "package.module.Name or path/to/file.py:Name"
@@ -149,7 +149,7 @@ def _is_subclass(found: object, base: type) -> bool:
 
 
 def _is_installed(file: Path) -> bool:
-    ours = [Path(__file__).parents[1] / package for package in _OURS]
+    ours = [Path(__file__).parents[2] / package for package in _OURS]
     libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     return any(file.resolve().is_relative_to(place.resolve()) for place in [*map(Path, libraries), *ours])
 

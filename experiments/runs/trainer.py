@@ -20,11 +20,11 @@ from lightning.pytorch.callbacks import (
 )
 from lightning.pytorch.utilities import disable_possible_user_warnings, rank_zero_only
 
-from experiments import environment
-from experiments.config import Config
-from experiments.planning import Plan
-from experiments.runs import Run
-from heads.errors import InputError
+from experiments.config.recipes import Config
+from experiments.runs import environment
+from experiments.runs.folder import Run
+from experiments.runs.planning import Plan
+from heads._support.errors import InputError
 from lightning_modules import Classification, Task
 from lightning_modules.callbacks.batch_norm import SyncBatchNorm
 from lightning_modules.callbacks.checkpointing import Checkpointing, KeepBest

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 import torch
 from torch import Tensor
 
+from heads._support.errors import InputError
 from heads.base import Head
-from heads.errors import InputError
 from heads.geometry.tangent import norm, unit
 
 CANDIDATES = 32

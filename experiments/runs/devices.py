@@ -15,8 +15,8 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from datamodules import DataModule
-from experiments.environment import NO_MPS, best_precision
-from experiments.parsing import listed
+from experiments.config.parsing import listed
+from experiments.runs.environment import NO_MPS, best_precision
 from lightning_modules import Task
 
 

@@ -18,7 +18,7 @@ from lightning import Trainer
 
 from datamodules import PretrainingData
 from datamodules.base import DataModule, usable_cores
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 PACKAGES = (
     "horolab",
@@ -97,7 +97,7 @@ def _version(package: str) -> str | None:
 
 def _commit() -> str | None:
     """The commit of the checkout that horolab runs from, marked if it has changes; None when installed."""
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     if not (root / ".git").exists():
         return None
     command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

@@ -5,9 +5,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from heads.atomic import write
-from heads.documents import MAX_EXPORT_BYTES, read_bytes
-from heads.errors import InputError
+from heads._support.atomic import write
+from heads._support.documents import MAX_EXPORT_BYTES, read_bytes
+from heads._support.errors import InputError
 
 _GZIP = 31
 

@@ -16,11 +16,11 @@ import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 
-from experiments.config import Config, Recipe, flatten, merge, parse, read
-from experiments.parsing import listed
-from heads.backups import as_written, has_changed, read_with_backup, restore, write_with_backup
-from heads.documents import parse_json
-from heads.errors import InputError, as_utf8
+from experiments.config.parsing import listed
+from experiments.config.recipes import Config, Recipe, flatten, merge, parse, read
+from experiments.runs.backups import as_written, has_changed, read_with_backup, restore, write_with_backup
+from heads._support.documents import parse_json
+from heads._support.errors import InputError, as_utf8
 from lightning_modules.checkpoints import PREVIOUS, locate, sent_in
 
 TUNING = "tuning"

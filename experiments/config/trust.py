@@ -12,8 +12,8 @@ from typing import Any
 import timm
 from jsonargparse import Namespace
 
-from heads import plugins
-from heads.errors import InputError
+from heads._support import plugins
+from heads._support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 from datamodules import DataModule
 from datamodules.base import Item
-from experiments.config import Config
-from experiments.environment import describe_data
-from experiments.runs import Run
-from heads.atomic import write
-from heads.errors import InputError, some
+from experiments.config.recipes import Config
+from experiments.runs.environment import describe_data
+from experiments.runs.folder import Run
+from heads._support.atomic import write
+from heads._support.errors import InputError, some
 
 
 @dataclass(frozen=True)

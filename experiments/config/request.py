@@ -18,14 +18,14 @@ import datamodules
 import lightning_modules
 from datamodules import DataModule
 from datamodules.layouts import Layout
-from experiments.cli import HorolabCLI
-from experiments.config import Config, Stack, flatten, layers, merge, recipe_names
-from experiments.parsing import BriefParser
-from experiments.runs import Run, placed, places
-from experiments.trust import Trust, names_in
-from heads import plugins
-from heads.backups import has_changed
-from heads.errors import InputError
+from experiments.config.parsing import BriefParser
+from experiments.config.recipes import Config, Stack, flatten, layers, merge, recipe_names
+from experiments.config.schema import HorolabCLI
+from experiments.config.trust import Trust, names_in
+from experiments.runs.backups import has_changed
+from experiments.runs.folder import Run, placed, places
+from heads._support import plugins
+from heads._support.errors import InputError
 from lightning_modules import Task, task_named
 from lightning_modules.backbones.deeplab import DECODER_OPTIONS
 from lightning_modules.checkpoints import locate, read_checkpoint, sent_in

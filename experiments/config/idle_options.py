@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from datamodules import DataModule
-from experiments.config import Config, caches_features
+from experiments.config.recipes import Config, caches_features
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules import Task
 from lightning_modules.backbones.catalog import is_own

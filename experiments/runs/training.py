@@ -14,17 +14,17 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from datamodules import ClassificationData, DataModule
 from datamodules.image_data import ImageData
-from experiments.config import flatten, is_pretrained
-from experiments.devices import choose_devices, device_line, memory_advice
+from experiments.config.recipes import flatten, is_pretrained
+from experiments.config.request import cli_of
 from experiments.features import hold_out_similar, on_cached_features
-from experiments.fingerprints import Fingerprint, data_changes, record, refuse_other_data
-from experiments.planning import Datasets, Plan, as_arguments, plan
-from experiments.request import cli_of
-from experiments.runs import Run, places
-from experiments.summary import format_scores
-from experiments.trainer import is_first_rank, quiet, trainer_arguments
-from heads.atomic import is_refusal, refusals_explained
-from heads.errors import InputError, as_utf8, lack_of_memory
+from experiments.runs.devices import choose_devices, device_line, memory_advice
+from experiments.runs.fingerprints import Fingerprint, data_changes, record, refuse_other_data
+from experiments.runs.folder import Run, places
+from experiments.runs.planning import Datasets, Plan, as_arguments, plan
+from experiments.runs.scores import format_scores
+from experiments.runs.trainer import is_first_rank, quiet, trainer_arguments
+from heads._support.atomic import is_refusal, refusals_explained
+from heads._support.errors import InputError, as_utf8, lack_of_memory
 from heads.prototypes import deferred
 from lightning_modules import Task
 from lightning_modules.callbacks.checkpointing import OUT_OF_TIME, Interrupted

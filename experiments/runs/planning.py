@@ -12,14 +12,14 @@ from typing import Any
 
 import heads
 from datamodules import DataModule
-from experiments.config import Config, Recipe, Stack, caches_features, flatten
-from experiments.fingerprints import Fingerprint
-from experiments.idle_options import idle_options
-from experiments.request import Request, cli_of, open_data
-from experiments.runs import Run, folder_name, places
-from experiments.trust import Trust
-from heads import plugins
-from heads.errors import InputError
+from experiments.config.idle_options import idle_options
+from experiments.config.recipes import Config, Recipe, Stack, caches_features, flatten
+from experiments.config.request import Request, cli_of, open_data
+from experiments.config.trust import Trust
+from experiments.runs.fingerprints import Fingerprint
+from experiments.runs.folder import Run, folder_name, places
+from heads._support import plugins
+from heads._support.errors import InputError
 from heads.prototypes import deferred
 from lightning_modules import TASKS, Pretraining, Task, task_named
 from lightning_modules.checkpoints import locate
@@ -27,7 +27,7 @@ from lightning_modules.checkpoints import locate
 
 @dataclass(frozen=True)
 class Plan:
-    """All that ``experiments.executing.execute`` needs, as plain data.
+    """All that ``experiments.runs.training.execute`` needs, as plain data.
 
     Attributes:
         command: fit, validate, test or predict.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from datamodules.listing import child
-from heads.errors import InputError, some
+from heads._support.errors import InputError, some
 
 SPELLINGS = {
     "train": ("train", "training"),

@@ -12,8 +12,8 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 import yaml
 from jsonargparse import ArgumentParser, get_loader, set_loader
 
-from heads.documents import check_value
-from heads.errors import InputError, as_utf8, unknown
+from heads._support.documents import check_value
+from heads._support.errors import InputError, as_utf8, unknown
 
 T = TypeVar("T")
 _UNKNOWN_OPTION = (

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import heads
-from heads import plugins
-from heads.backups import as_written, read_with_backup
-from heads.documents import MAX_DEPTH, parse_yaml, read_bytes, too_deep
-from heads.errors import InputError, some, unknown
+from experiments.runs.backups import as_written, read_with_backup
+from heads._support import plugins
+from heads._support.documents import MAX_DEPTH, parse_yaml, read_bytes, too_deep
+from heads._support.errors import InputError, some, unknown
 
 Config = dict[str, Any]
 _GROUPS = ("model", "data", "trainer")
@@ -47,9 +47,9 @@ class Shelf:
         return sorted(file.relative_to(self.folder).with_suffix("").as_posix() for file in files)
 
 
-RECIPES = Path(__file__).parent / "recipes"
+RECIPES = Path(__file__).parents[1] / "recipes"
 RECIPE_SHELF = Shelf("recipe", RECIPES)
-SWEEP_SHELF = Shelf("sweep", Path(__file__).parent / "sweeps" / "shipped")
+SWEEP_SHELF = Shelf("sweep", Path(__file__).parents[1] / "sweeps" / "shipped")
 
 
 def caches_features(options: Config) -> bool:

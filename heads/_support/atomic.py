@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from heads.errors import InputError
+from heads._support.errors import InputError
 
 REMEDY = "Make room there or allow writing, and repeat the command; or choose another folder."
 _REFUSALS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)

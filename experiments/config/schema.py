@@ -13,10 +13,10 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from datamodules import DataModule
 from experiments.commands import TRAINER_COMMANDS
-from experiments.config import Config
-from experiments.parsing import BriefParser, listed
-from heads import plugins
-from heads.errors import InputError, some
+from experiments.config.parsing import BriefParser, listed
+from experiments.config.recipes import Config
+from heads._support import plugins
+from heads._support.errors import InputError, some
 from lightning_modules import TASKS, Classification, Supervised, Task
 
 FROM_DATA = {"classes": "classes", "tree": "hierarchy", "loss_weights": "class_weights"}

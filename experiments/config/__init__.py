@@ -1,0 +1,1 @@
+"""From recipes, files and options to one checked config."""

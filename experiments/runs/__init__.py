@@ -1,0 +1,1 @@
+"""A run: its folder, the plan for it, and its training."""
