@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from datamodules.class_lists.class_list import find_class_lists, read_class_list
 from datamodules.holdout import divide, find_groups
-from datamodules.images.class_list import find_class_lists, read_class_list
 from datamodules.images.mask_encoding import settle, two_classes
 from datamodules.images.mask_pairs import Pair, find_lists, have_same_names, pair, split_by_lists
 from datamodules.images.mask_places import JPEG, MASK_SUFFIX, Folders, Place, glance, plain_places

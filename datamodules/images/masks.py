@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from datamodules.class_lists.columns import Colour, Columns
 from datamodules.holdout import divide, find_groups
-from datamodules.images.class_columns import Colour, Columns
 from datamodules.images.decoding import LARGEST_VALUE
 from datamodules.images.reading import plain_values, stored_mask
 from datamodules.images.scanning import scan

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from datamodules.images.class_columns import Columns
-from datamodules.images.class_list import find_class_lists, read_class_list
+from datamodules.class_lists.class_list import find_class_lists, read_class_list
+from datamodules.class_lists.columns import Columns
 from datamodules.listing import entries
 from heads._support.documents import parse_yaml, read_text
 from heads._support.errors import InputError

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.images.class_columns import Columns
+from datamodules.class_lists.columns import Columns
 from datamodules.layouts import Layout
 from datamodules.lidar.clouds import MAX_POINTS, is_cloud
 from datamodules.lidar.formats import MAX_RANGE, Scan, ScanFormat

@@ -90,7 +90,7 @@ def _show(tree: Hierarchy) -> None:
 
 def _class_names(path: Path, dataset: str) -> list[str]:
     # These bring in Lightning, which takes seconds that printing a tree should not.
-    from datamodules.images.class_list import read_class_list
+    from datamodules.class_lists.class_list import read_class_list
     from datamodules.images.folder import folder_classes
     from datamodules.images.mask_folder import MaskFolder
     from datamodules.images.nested import NestedFolders

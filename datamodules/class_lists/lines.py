@@ -7,7 +7,7 @@ import logging
 import re
 from pathlib import Path
 
-from datamodules.images.class_columns import (
+from datamodules.class_lists.columns import (
     COLOUR,
     NUMBER,
     OPTION,

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.images.class_columns import Columns, Entry, by_header, by_option
-from datamodules.images.class_lines import EXPECTED, by_lines, is_void
+from datamodules.class_lists.columns import Columns, Entry, by_header, by_option
+from datamodules.class_lists.lines import EXPECTED, by_lines, is_void
 from datamodules.images.decoding import LARGEST_VALUE
 from datamodules.images.masks import VOID, LabelTable
 from datamodules.listing import child, entries

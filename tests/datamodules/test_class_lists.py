@@ -1,6 +1,6 @@
 import pytest
 
-from datamodules.images.class_list import read_class_list
+from datamodules.class_lists.class_list import read_class_list
 from heads._support.errors import InputError
 
 
