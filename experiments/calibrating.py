@@ -21,7 +21,7 @@ from heads._support.atomic import write
 from heads._support.errors import InputError, left_out, unknown
 from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised, load
-from lightning_modules.calibrating import Source, answer_tree, is_about_answers
+from lightning_modules.answers.calibrated import Source, answer_tree, is_about_answers
 from lightning_modules.checkpoints import locate, read_checkpoint
 from lightning_modules.pictures import PICTURES, Subject
 

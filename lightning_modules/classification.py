@@ -8,7 +8,7 @@ from lightning_modules.backbones.catalog import is_own
 from lightning_modules.backbones.encoder import ImageEncoder
 from lightning_modules.backbones.own import OwnEncoder
 from lightning_modules.supervised import Batch, Supervised
-from lightning_modules.transfer import record_backbone
+from lightning_modules.warm_start import record_backbone
 
 
 class Classification(Supervised):

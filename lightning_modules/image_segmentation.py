@@ -14,7 +14,7 @@ from heads.geometry.precision import no_autocast
 from lightning_modules import tiles
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.supervised import Batch, Supervised
-from lightning_modules.transfer import record_backbone
+from lightning_modules.warm_start import record_backbone
 
 
 class ImageSegmentation(Supervised):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from heads._support.atomic import write, writing
-from lightning_modules.answers import Answering, Answers
+from lightning_modules.answers.decisions import Answering, Answers
 
 TABLE, EMBEDDINGS, UNFINISHED = "predictions.csv", "embeddings.npz", "UNFINISHED.txt"
 T = TypeVar("T")

@@ -13,12 +13,10 @@ from heads import InputError
 from heads.options import check_count, check_positive
 from lightning_modules import ranks
 from lightning_modules.backbones.vit import MaskedViT
-from lightning_modules.hmsn.health import Health
-from lightning_modules.hmsn.objective import Objective
-from lightning_modules.hmsn.projectors import CLIP, EuclideanProjector, HyperbolicProjector
+from lightning_modules.hmsn import CLIP, EuclideanProjector, Health, HyperbolicProjector, Objective
 from lightning_modules.probes.knn import NEIGHBOURS, knn_predict
 from lightning_modules.task import Task
-from lightning_modules.transfer import record_backbone
+from lightning_modules.warm_start import record_backbone
 
 
 class Pretraining(Task):

@@ -16,9 +16,9 @@ from heads.blocks import chunk_elements
 from heads.calibration.paths import Among
 from heads.geometry.precision import at_least_float32, no_autocast
 from lightning_modules import ranks
-from lightning_modules.calibrating import KEY, Calibrated, Source, fingerprint
-from lightning_modules.group_loss import GroupLoss
-from lightning_modules.held_out import Collector
+from lightning_modules.answers.calibrated import KEY, Calibrated, Source, fingerprint
+from lightning_modules.answers.held_out import Collector
+from lightning_modules.losses import GroupLoss
 from lightning_modules.metrics import Confusion, summarize
 from lightning_modules.standardizing import Standardize
 from lightning_modules.task import Task

@@ -19,7 +19,7 @@ from heads.geometry.manifolds import load_geoopt
 from lightning_modules.checkpoints import stamp
 from lightning_modules.optimization import Optimization
 from lightning_modules.setting_up import check_callbacks, take_from_data
-from lightning_modules.transfer import load_backbone
+from lightning_modules.warm_start import load_backbone
 
 
 class Task(lightning.LightningModule):

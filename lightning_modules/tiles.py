@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from heads import IGNORE_INDEX
-from lightning_modules.held_out import MOST_OF_A_SAMPLE
+from lightning_modules.answers.held_out import MOST_OF_A_SAMPLE
 from lightning_modules.supervised import Batch
 
 if TYPE_CHECKING:

@@ -29,7 +29,7 @@ from heads._support.errors import InputError
 from lightning_modules import Task, task_named
 from lightning_modules.backbones.deeplab import DECODER_OPTIONS
 from lightning_modules.checkpoints import locate, read_checkpoint, sent_in
-from lightning_modules.transfer import inherited_options
+from lightning_modules.warm_start import inherited_options
 
 DATA: dict[str, type[DataModule]] = {
     lightning_modules.Pretraining.name: datamodules.PretrainingData,

@@ -15,7 +15,7 @@ from heads import InputError
 from heads._support.atomic import write
 from heads.calibration import samples_needed
 from lightning_modules import Classification, ImageSegmentation, Supervised, Task
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 
 FORMAT_VERSION = 1
 ACCURACIES = (*(percent / 100 for percent in range(50, 100)), 0.995, 0.999)

@@ -12,7 +12,7 @@ from datamodules.images import read_image
 from datamodules.images.reading import Decoding, as_rgb, upright
 from datamodules.listing import image_names
 from lightning_modules import Task
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 
 Source = str | os.PathLike | Image.Image
 

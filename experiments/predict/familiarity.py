@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 
 FEWEST = 20
 """Images or scans, on either side. Fewer say little about a user's data, however odd they are."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from heads._support.atomic import writing
-from lightning_modules.answers import UNSURE, Answering
+from lightning_modules.answers.decisions import UNSURE, Answering
 from lightning_modules.prediction_files import write_table
 
 LEGEND_TABLE, LEGEND_PICTURE = "legend.csv", "legend.png"

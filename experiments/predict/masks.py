@@ -21,7 +21,7 @@ from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, write_legen
 from heads._support.atomic import write_picture
 from heads._support.errors import InputError
 from lightning_modules import ImageSegmentation
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.prediction_files import TABLE, filling, write_table
 from lightning_modules.tiles import WHOLE, feature_pieces

@@ -24,7 +24,7 @@ from heads._support.errors import InputError, fitting_in_memory, some
 from heads.calibration.paths import Among
 from heads.prototypes import deferred
 from lightning_modules import Classification, ImageSegmentation, PointSegmentation, Pretraining, Task, load
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from lightning_modules.checkpoints import sent_in
 from lightning_modules.supervised import Supervised
 

@@ -24,7 +24,7 @@ from experiments.predict.base import Source, TaskPredictor
 from experiments.predict.legend import LEGEND_TABLE, write_legend_table
 from heads._support.atomic import write
 from heads._support.errors import InputError
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from lightning_modules.point_segmentation import PointSegmentation
 from lightning_modules.prediction_files import TABLE, filling, write_archive, write_table
 

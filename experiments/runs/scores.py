@@ -9,7 +9,7 @@ from tabulate import tabulate
 from heads._support.errors import some
 from heads.calibration import ACCURACIES, samples_needed
 from heads.calibration.evaluation import samples_to_cross_validate
-from lightning_modules.calibrating import HEADLINE, figures_by_accuracy, is_about_answers, levels_in
+from lightning_modules.answers.calibrated import HEADLINE, figures_by_accuracy, is_about_answers, levels_in
 
 
 def format_scores(scores: dict[str, Any]) -> str:

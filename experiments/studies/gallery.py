@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from datamodules.images import list_images, read_image
 from experiments.predict import Predictor
-from lightning_modules.answers import UNSURE
+from lightning_modules.answers.decisions import UNSURE
 
 
 def main(run: str, folder: str, output: str, accuracy: float = 0.95, count: int = 8, seed: int = 0) -> None:

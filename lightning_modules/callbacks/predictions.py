@@ -8,7 +8,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from lightning_modules import ranks
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from lightning_modules.image_segmentation import ImageSegmentation
 from lightning_modules.prediction_files import (
     begin_folder,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
-from lightning_modules.calibrating import figures_by_accuracy, levels_in
+from lightning_modules.answers.calibrated import figures_by_accuracy, levels_in
 from lightning_modules.pictures.sheet import FAINT, INK, Sheet, legible
 
 ROW = 0.45

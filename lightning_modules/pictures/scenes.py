@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from lightning_modules.supervised import Supervised
 
 LONGEST_SIDE = 512

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from lightning_modules.classification import Classification
-from lightning_modules.hmsn.projectors import CLIP, as_tangent
+from lightning_modules.hmsn import CLIP, as_tangent
 from lightning_modules.pretraining import Pretraining
 
 

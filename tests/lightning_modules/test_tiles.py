@@ -12,7 +12,7 @@ from datamodules.images import masks
 from experiments.benchmarks.measure import peak_bytes
 from heads import IGNORE_INDEX, Hierarchy
 from lightning_modules import ImageSegmentation, Supervised, tiles
-from lightning_modules.calibrating import Source
+from lightning_modules.answers.calibrated import Source
 
 WIDTH = 32
 TREE = Hierarchy.from_nested({"pet": ["cat", "dog"], "car": None}, ["cat", "dog", "car"])

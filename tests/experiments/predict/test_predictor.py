@@ -12,7 +12,7 @@ from experiments.main import main
 from experiments.predict import Predictor
 from experiments.predict.masks import mask_values, picture_names
 from heads import InputError
-from lightning_modules.answers import Answering
+from lightning_modules.answers.decisions import Answering
 from tests import layouts
 
 CLASSES = ("=bus()", "$big$ truck", "猫")

@@ -8,7 +8,7 @@ from timm.models import save_for_hf
 import heads
 from heads import Hierarchy, InputError
 from lightning_modules import TASKS, load
-from lightning_modules.transfer import inherited_options
+from lightning_modules.warm_start import inherited_options
 
 SMALL = {
     "pretrain": {"num_prototypes": 8, "dim": 4, "projector_width": 8, "head": "cosine"},

@@ -10,9 +10,10 @@ from torch.utils.data import DataLoader
 from experiments.predict.familiarity import unfamiliarity
 from heads import IGNORE_INDEX, Calibration, Head, Hierarchy, InputError
 from heads.calibration import cross_validate
-from lightning_modules import Optimization, Supervised, calibrating, held_out, ranks
-from lightning_modules.answers import Answering
-from lightning_modules.calibrating import Source
+from lightning_modules import Optimization, Supervised, ranks
+from lightning_modules.answers import held_out
+from lightning_modules.answers.calibrated import Source
+from lightning_modules.answers.decisions import Answering
 
 TREE = Hierarchy.from_nested({"animal": {"pet": ["cat", "dog"], "wild": ["fox"]}, "thing": ["bus", "car"]})
 
@@ -125,7 +126,7 @@ def test_its_own_samples_are_cross_validated_and_others_scored_as_they_are():
 @pytest.mark.parametrize("shape", [(90,), (9, 6, 7)])
 def test_the_kept_rows_are_bounded_and_the_same_for_any_batches_and_ranks(shape, monkeypatch):
     monkeypatch.setattr(held_out, "MOST_ROWS", 18)
-    monkeypatch.setattr(calibrating, "KEPT_VALUES", 5 * 9)
+    monkeypatch.setattr("lightning_modules.answers.calibrated.KEPT_VALUES", 5 * 9)
     monkeypatch.setattr(Model, "dense", len(shape) > 1)
     batch = draw(*shape)
     batch["target"].view(-1)[::4] = IGNORE_INDEX

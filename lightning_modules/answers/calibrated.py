@@ -13,8 +13,8 @@ from torch import Tensor
 from heads import Calibration, Hierarchy, InputError
 from heads.calibration import cross_validate, evaluate
 from heads.calibration.paths import Among, classes_among, flat_tree
+from lightning_modules.answers.held_out import HeldOut
 from lightning_modules.checkpoints import read_checkpoint, write_checkpoint
-from lightning_modules.held_out import HeldOut
 from lightning_modules.metrics import class_totals, most_confused
 
 if TYPE_CHECKING:

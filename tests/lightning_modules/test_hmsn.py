@@ -5,10 +5,11 @@ import pytest
 import torch
 from lightly.loss import MSNLoss
 from torch.distributions import Categorical
+from torch.nn.functional import one_hot
 
 import heads
 from heads import InputError
-from lightning_modules.hmsn.objective import Objective, sinkhorn
+from lightning_modules.hmsn import Health, Objective, sinkhorn
 
 
 @pytest.mark.parametrize(("iterations", "weight"), [(3, 1.0), (0, 1.0), (3, 0.4)])
@@ -70,3 +71,25 @@ def test_the_loss_prefers_anchors_at_their_targets_prototype(name):
 def test_a_zero_temperature_is_refused():
     with pytest.raises(InputError, match="target_temperature"):
         Objective(target_temperature=0)
+
+
+def epoch(features, nearest):
+    health = Health()
+    health.observe(features, one_hot(nearest, 40).float())
+    health.finish_epoch(0)
+    return float(health.prototypes_in_use)
+
+
+def test_a_healthy_epoch_says_nothing(caplog):
+    assert epoch(torch.eye(200), torch.arange(200) % 30) == 0.75
+    assert not caplog.text
+
+
+def test_few_prototypes_are_announced(caplog):
+    epoch(torch.eye(200), torch.arange(200) % 2)
+    assert "collapsed in epoch 1: the images fall on only 2 of 40 prototypes" in caplog.text
+
+
+def test_equal_features_are_announced(caplog):
+    epoch(torch.ones(200, 8), torch.arange(200) % 40)
+    assert "nearly the same features" in caplog.text

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 import heads
 from heads import IGNORE_INDEX, Hierarchy, InputError
 from lightning_modules import Classification
-from lightning_modules.group_loss import GroupLoss
+from lightning_modules.losses import GroupLoss
 
 NESTED = {"animal": {"pet": ["cat", "dog"], "wolf": None}, "vehicle": ["car", "bus"], "rock": None}
 TREE = Hierarchy.from_nested(NESTED, ["bus", "cat", "rock", "wolf", "car", "dog"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from heads import Head, Hierarchy, InputError
 from lightning_modules import supervised
-from lightning_modules.answers import UNSURE, Answering
+from lightning_modules.answers.decisions import UNSURE, Answering
 
 TREE = Hierarchy.from_nested(
     {"thing": {"vehicle": ["bus", "truck"]}, "animal": ["cat", "dog", "fox"], "above": {"air": ["sky"]}}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from heads import InputError
 from heads.calibration.paths import Among, classes_among
-from lightning_modules.calibrating import answer_tree
+from lightning_modules.answers.calibrated import answer_tree
 from lightning_modules.supervised import Supervised
 
 UNSURE = "(unsure)"

@@ -1,0 +1,1 @@
+"""Evaluation, calibration and answers. All of it takes tensors, a head and a tree, never the task."""

@@ -1,1 +1,0 @@
-"""The parts of HMSN pretraining: its objective, projectors and signs of health."""
