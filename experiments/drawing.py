@@ -17,7 +17,7 @@ from heads import Hierarchy
 from heads._support.atomic import write
 from heads._support.errors import InputError, unknown
 from lightning_modules import Task, load
-from lightning_modules.callbacks import history
+from lightning_modules.callbacks.drawing import HISTORY
 from lightning_modules.callbacks.watching import undisturbed
 from lightning_modules.checkpoints import locate, read_checkpoint
 from lightning_modules.pictures import PICTURES, Subject, take_sample
@@ -95,7 +95,7 @@ def _open(source: str, title: str, trust_code: bool) -> Subject:
     return Subject(
         load(source, trust_code=trust_code),
         checkpoint["global_step"],
-        checkpoint.get(history.KEY, {}),
+        checkpoint.get(HISTORY, {}),
         name=title,
     )
 

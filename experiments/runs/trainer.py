@@ -23,6 +23,7 @@ from lightning.pytorch.utilities import disable_possible_user_warnings, rank_zer
 from experiments.config.recipes import Config
 from experiments.runs import environment
 from experiments.runs.folder import Run
+from experiments.runs.outcomes import Outcomes
 from experiments.runs.planning import Plan
 from heads._support.errors import InputError
 from lightning_modules import Classification, Task
@@ -30,9 +31,7 @@ from lightning_modules.callbacks.batch_norm import SyncBatchNorm
 from lightning_modules.callbacks.checkpointing import Checkpointing, KeepBest
 from lightning_modules.callbacks.dashboard import Dashboard
 from lightning_modules.callbacks.divergence import StopOnDivergence
-from lightning_modules.callbacks.history import PrototypeHistory
-from lightning_modules.callbacks.outcomes import Outcomes
-from lightning_modules.callbacks.pictures import Pictures
+from lightning_modules.callbacks.drawing import Pictures, PrototypeHistory
 from lightning_modules.callbacks.predictions import PredictionWriter
 from lightning_modules.callbacks.progress import RunProgress
 from lightning_modules.callbacks.watching import Board

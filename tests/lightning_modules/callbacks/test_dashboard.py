@@ -18,7 +18,7 @@ from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalar
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 from lightning_modules import Classification
-from lightning_modules.callbacks import history, pictures
+from lightning_modules.callbacks import drawing
 from lightning_modules.callbacks.checkpointing import Checkpointing
 from tests import layouts
 from tests.running import (
@@ -86,7 +86,7 @@ def drawn(tmp_path_factory):
     def run(task):
         if not (folder / task).exists():
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(pictures, "SHARE_OF_TIME", 1e9)
+                patch.setattr(drawing, "SHARE_OF_TIME", 1e9)
                 patch.setattr("lightning_modules.pictures.sample.POINTS", 60)
                 fit(task, folder / task, *ON, *options(task))
         return folder / task
@@ -150,10 +150,10 @@ def test_hparams_has_a_row_a_run_whatever_its_task_and_however_it_ended(tmp_path
 
 
 def test_the_history_starts_at_the_start_survives_a_stop_and_stays_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "MOST_SNAPSHOTS", 4)
+    monkeypatch.setattr(drawing, "MOST_SNAPSHOTS", 4)
     longer = ["--trainer.max_epochs", "3", "--model.dim", "2"]
     fit("classify", tmp_path / "whole", *longer)
-    whole = checkpoint(tmp_path / "whole")[history.KEY]
+    whole = checkpoint(tmp_path / "whole")[drawing.HISTORY]
     assert list(whole) == [0, 2, 5]
     angles = torch.atan2(whole[0][:, 1], whole[0][:, 0]).sort().values
     torch.testing.assert_close(angles.diff(), torch.full((9,), torch.pi / 5))
@@ -161,19 +161,19 @@ def test_the_history_starts_at_the_start_survives_a_stop_and_stays_bounded(tmp_p
 
     further = ["--trainer.max_epochs", "12", "--model.dim", "2", "--ckpt_path", tmp_path / "whole"]
     fit("classify", tmp_path / "further", *further, "--trainer.check_val_every_n_epoch", "12")
-    assert list(checkpoint(tmp_path / "further")[history.KEY]) == [0, 5, 9, 20]
+    assert list(checkpoint(tmp_path / "further")[drawing.HISTORY]) == [0, 5, 9, 20]
 
     stop_once_at(4, monkeypatch)
     assert horolab(*tiny("classify", tmp_path / "stopped", *longer)) == 128 + signal.SIGTERM
     fit("classify", tmp_path / "stopped", *longer)
-    assert_identical(checkpoint(tmp_path / "stopped")[history.KEY], whole)
+    assert_identical(checkpoint(tmp_path / "stopped")[drawing.HISTORY], whole)
 
 
 def test_a_run_from_before_histories_resumes_without_a_false_start(tmp_path):
     released = ROOT / "tests" / "released" / "format1" / "classify"
     longer = ["--trainer.max_epochs", "2", "--run", tmp_path, "--ckpt_path", released, "--pictures", "false"]
     assert horolab("fit", "--config", released / "config.yaml", *longer) == 0
-    assert min(checkpoint(tmp_path)[history.KEY]) >= checkpoint(released)["global_step"]
+    assert min(checkpoint(tmp_path)[drawing.HISTORY]) >= checkpoint(released)["global_step"]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_a_run_from_before_histories_resumes_without_a_false_start(tmp_path):
     ids=["kept features", "bf16", "float64", "fp16 and no logger"],
 )
 def test_classes_without_a_tree_are_drawn_once_in_a_short_run(more, tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "SHARE_OF_TIME", 1e-3)
+    monkeypatch.setattr(drawing, "SHARE_OF_TIME", 1e-3)
     layouts.class_folders(tmp_path / "data")
     run = tmp_path / "run"
     fit("classify", run, *ON, "--data.root", tmp_path / "data", "--trainer.max_epochs", "2", *more)
@@ -224,14 +224,14 @@ def test_drawing_keeps_to_its_share_of_a_run(seconds, sets, tmp_path, monkeypatc
     """On a made-up clock, with a hundred validations and three seconds a set."""
     clock, drawn = SimpleNamespace(now=0.0), []
     task = Classification("resnet8", classes=["a", "b"])
-    monkeypatch.setattr(pictures, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(drawing, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(Classification, "progress", 0.0)
 
     def draw(*_):
         clock.now += 3
         drawn.append(task.progress)
 
-    callback = pictures.Pictures(tmp_path, None, None)
+    callback = drawing.Pictures(tmp_path, None, None)
     callback._draw_all = draw
     callback.on_train_start(None, task)
     for done in range(1, 101):
