@@ -104,6 +104,6 @@ def test_a_blank_switch_is_pointed_out_and_a_null_dim_is_not(tmp_path, caplog):
 
 
 def test_the_backbone_of_another_task_leaves_the_recipes_decoder():
-    start = {"model.init_from": ROOT / "tests" / "released" / "format1" / "classify"}
+    start = {"model.init_from": ROOT / "tests" / "released" / "0.1.0" / "classify"}
     options = Planner().config("segment/finetune", start)["model"]["backbone_options"]
     assert (options["decoder_atrous_rates"], options["decoder_aspp_dropout"]) == ([6, 12, 18], 0.1)

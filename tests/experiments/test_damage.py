@@ -18,7 +18,7 @@ from tests import layouts
 from tests.damage import DAMAGES, full_disk, spoil
 from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, tiny
 
-RELEASED = ROOT / "tests" / "released" / "format1"
+RELEASED = ROOT / "tests" / "released" / "0.1.0"
 STOP = ["--trainer.max_time", "00:00:00:00"]
 
 

@@ -30,7 +30,7 @@ def sent(tmp_path, monkeypatch):
     """A released run in inbox/sent, with a module that leaves the file `ran` when it is imported."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    run = shutil.copytree(ROOT / "tests/released/format1/classify", tmp_path / "inbox" / "sent")
+    run = shutil.copytree(ROOT / "tests/released/0.1.0/classify", tmp_path / "inbox" / "sent")
     (run / "planted.py").write_text(PLANTED.format(mark=str(tmp_path / "ran")))
     yield run
     for name in [name for name in sys.modules if name.partition(".")[0] in ("planted", "inbox")]:

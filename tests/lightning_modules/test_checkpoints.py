@@ -10,12 +10,12 @@ from heads import InputError
 from tests.running import ROOT, TASKS, checkpoint, horolab, metrics
 
 RELEASED = ROOT / "tests" / "released"
-RUNS = sorted(RELEASED.glob("format*/*"))
-CLASSIFIER = RELEASED / "format1" / "classify"
+RUNS = sorted(RELEASED.glob("0.1.0/*"))
+CLASSIFIER = RELEASED / "0.1.0" / "classify"
 
 
 def test_the_current_format_has_a_run_of_each_task():
-    current = RELEASED / f"format{lightning_modules.checkpoints.FORMAT_VERSION}"
+    current = RELEASED / "0.1.0"
     assert {run.name for run in current.iterdir()} == set(TASKS)
 
 
@@ -68,7 +68,7 @@ def test_a_foreign_checkpoint(contents, message, tmp_path):
     ("options", "message"),
     [
         (
-            ["--ckpt_path", RELEASED / "format1" / "pretrain"],
+            ["--ckpt_path", RELEASED / "0.1.0" / "pretrain"],
             "of the task 'pretrain', but 'classify' is needed",
         ),
         (["--model.head", "ideal"], "The checkpoint has head 'horosphere', but this run has 'ideal'"),

@@ -228,7 +228,7 @@ def output_files(folder):
         Image.fromarray(pixels).save(photos / "ab"[number % 2] / f"{number}.png")
     np.random.default_rng(0).uniform(1, 30, size=(60, 5)).round().astype("f4").tofile(folder / "0.pcd.bin")
     for task in TASKS:
-        run = shutil.copytree(ROOT / "tests" / "released" / "format1" / task, runs / task)
+        run = shutil.copytree(ROOT / "tests" / "released" / "0.1.0" / task, runs / task)
         (run / "metrics.json").unlink()  # So that the run is scored and finished again.
         _printed("fit", "--config", run / "config.yaml", "--pictures", "false")
         given = folder / "0.pcd.bin" if task == "lidar" else photos / "a" / "0.png"

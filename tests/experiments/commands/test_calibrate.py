@@ -15,7 +15,7 @@ from heads import InputError
 from tests import layouts
 from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics
 
-RELEASED = ROOT / "tests/released/format1"
+RELEASED = ROOT / "tests/released/0.1.0"
 CLASSES = ("007", "car", "cat", "dog")
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from tests import layouts
 from tests.running import ROOT, fit, horolab, metrics
 
-RELEASED = ROOT / "tests" / "released" / "format1"
+RELEASED = ROOT / "tests" / "released" / "0.1.0"
 CLASSIFIER = RELEASED / "classify"
 
 

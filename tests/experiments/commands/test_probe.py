@@ -285,7 +285,7 @@ def test_pretraining_holds_out_similar_images_and_is_measured_on_them(photos, tm
 
 
 def test_a_segmentation_is_refused(capsys):
-    assert main(["probe", str(ROOT / "tests" / "released" / "format1" / "segment")]) == 2
+    assert main(["probe", str(ROOT / "tests" / "released" / "0.1.0" / "segment")]) == 2
     assert "pretraining or classification run" in capsys.readouterr().err
 
 

@@ -10,7 +10,7 @@ from heads import InputError
 from tests import layouts
 from tests.running import ROOT, fit, horolab
 
-RELEASED = ROOT / "tests" / "released" / "format1"
+RELEASED = ROOT / "tests" / "released" / "0.1.0"
 
 
 def test_a_classifiers_arrays_explain_its_answers(photos, tmp_path):

@@ -198,7 +198,7 @@ def test_a_checkpoint_cannot_have_a_layout_imported(tmp_path):
 
 
 def test_a_released_checkpoint_takes_a_pcd_file(tmp_path, caplog):
-    predictor = Predictor(ROOT / "tests/released/format1/lidar")
+    predictor = Predictor(ROOT / "tests/released/0.1.0/lidar")
     scans = [pcd(tmp_path / "a.pcd", fields(ROWS)), headerless(tmp_path / "a.pcd.bin", ROWS, 5)]
     np.testing.assert_array_equal(*(answer.distance for answer in predictor(scans)))
     assert not caplog.text

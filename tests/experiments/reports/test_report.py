@@ -109,7 +109,7 @@ def test_repeats_unfinished_and_tuning_runs_do_not_count(run, report, caplog):
 
 
 def test_runs_of_an_earlier_release_join_new_seeds(tmp_path):
-    old = ROOT / "tests/released/format1/classify"
+    old = ROOT / "tests/released/0.1.0/classify"
     assert horolab("fit", "--config", old / "config.yaml", "--seed_everything=1", "--run", tmp_path) == 0
     [section] = Report(find_runs([old, tmp_path])).sections
     assert [len(row.results) for row in section.rows] == [2]

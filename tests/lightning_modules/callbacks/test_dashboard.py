@@ -170,7 +170,7 @@ def test_the_history_starts_at_the_start_survives_a_stop_and_stays_bounded(tmp_p
 
 
 def test_a_run_from_before_histories_resumes_without_a_false_start(tmp_path):
-    released = ROOT / "tests" / "released" / "format1" / "classify"
+    released = ROOT / "tests" / "released" / "0.1.0" / "classify"
     longer = ["--trainer.max_epochs", "2", "--run", tmp_path, "--ckpt_path", released, "--pictures", "false"]
     assert horolab("fit", "--config", released / "config.yaml", *longer) == 0
     assert min(checkpoint(tmp_path)[drawing.HISTORY]) >= checkpoint(released)["global_step"]
