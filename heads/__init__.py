@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from heads import geometry, prototypes
     from heads._support.errors import InputError
-    from heads.base import IGNORE_INDEX, Head, HyperbolicHead
+    from heads.base import IGNORE_INDEX, Head, HyperbolicHead, Sketch
     from heads.calibration import Calibration
     from heads.hierarchy import Hierarchy
     from heads.registry import HeadInfo, create, describe, names, register
-    from heads.sketch import Sketch
 
 __all__ = [
     "IGNORE_INDEX",
@@ -37,9 +36,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("IGNORE_INDEX", "Head", "HyperbolicHead"), "base"),
+    **dict.fromkeys(("IGNORE_INDEX", "Head", "HyperbolicHead", "Sketch"), "base"),
     **dict.fromkeys(("HeadInfo", "create", "describe", "names", "register"), "registry"),
-    **{"Calibration": "calibration", "Hierarchy": "hierarchy", "InputError": "errors", "Sketch": "sketch"},
+    **{"Calibration": "calibration", "Hierarchy": "hierarchy", "InputError": "_support.errors"},
 }
 
 

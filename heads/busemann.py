@@ -4,14 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from heads.base import HyperbolicHead
+from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.scores import paired_busemann
 from heads.geometry.tangent import log_margin
 from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register("busemann", clip=2.3)

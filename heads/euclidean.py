@@ -6,11 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads.base import Head
+from heads.base import Head, Sketch
 from heads.geometry.tangent import unit
 from heads.prototypes import place
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 def _start(head: Head, rows: Tensor, init: str | None) -> nn.Parameter:

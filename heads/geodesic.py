@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from heads.base import HyperbolicHead
+from heads.base import HyperbolicHead, Sketch
 from heads.geometry import distance, logmap0
 from heads.geometry.manifolds import on_ball
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register("geodesic", clip=2.3)

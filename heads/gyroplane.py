@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads.base import HyperbolicHead
+from heads.base import HyperbolicHead, Sketch
 from heads.geometry import gyroplane, poincare_mlr
 from heads.geometry.manifolds import on_ball
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 def _normals(count: int, dim: int) -> nn.Parameter:

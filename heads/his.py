@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from heads.base import Sketch
 from heads.gyroplane import Gyroplane
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register("his")

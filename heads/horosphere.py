@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from heads.base import HyperbolicHead
+from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.manifolds import on_sphere
 from heads.geometry.precision import widest
@@ -15,7 +15,6 @@ from heads.horosphere_loss import horosphere_loss
 from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register(

@@ -5,14 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads.base import HyperbolicHead
+from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.manifolds import on_sphere
 from heads.geometry.tangent import unit
 from heads.options import check_count, check_positive
 from heads.prototypes import place
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register("horosphere_mixture")

@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from heads.base import Head
+from heads.base import Head, Sketch
 from heads.geometry import euclidean_distance
 from heads.hierarchy.metric import MOST_TABULATED, TreeMetric
 from heads.options import check_positive
 from heads.registry import register
-from heads.sketch import Sketch
 
 
 @register("metric_guided")
