@@ -47,7 +47,7 @@ def test_docstring_examples(name):
 def readers_folder(tmp_path_factory):
     """What the manual's reader has: photos, their tree, and a finished run of each task."""
     folder = tmp_path_factory.mktemp("reader")
-    sketch = (ROOT / "docs" / "own-data.md").read_text().split("```")[1]
+    sketch = (ROOT / "docs" / "training.md").read_text().split("```")[1]
     (folder / "groups.csv").write_text("\n".join(line[25:] for line in sketch.splitlines()[2:]))
     classes = re.findall(r"^  (\w+)/", sketch, re.MULTILINE)
     layouts.class_folders(folder / "photos", classes, 20, splits=("",))
@@ -85,10 +85,11 @@ def test_the_commands_for_predicting_run(readers_folder, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["own-data.md", "../README.md"])
+@pytest.mark.parametrize("page", ["training.md", "../README.md"])
 def test_from_photos_to_answers(page, readers_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "copy", ignore=lambda *_: ["runs"]))
-    _, train, predict = (shlex.split(line, comments=True) for line in blocks(page, "sh")[0].splitlines())
+    [commands] = [block for block in blocks(page, "sh") if block.startswith("make install\n")]
+    _, train, predict = (shlex.split(line, comments=True) for line in commands.splitlines())
     assert horolab(*made(*train[1:])) == 0
     assert horolab(*predict[1:]) == 0
     assert "unknown.png" in Path("predictions", "new_photos", "predictions.csv").read_text()
