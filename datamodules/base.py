@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, cast
+from typing import Any, ClassVar, Literal, cast
 
 import lightning
 import torch
@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from datamodules import summary
 from datamodules.coarse import training_targets
 from datamodules.holdout import check_fraction, describe_draw
+from datamodules.inventory import Item
 from datamodules.sampling import Seeded, Shard, TrainingOrder
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError, some, unknown
@@ -25,16 +26,6 @@ from heads.hierarchy import Hierarchy
 MOST_WORKERS = 16
 STEP_OPTIONS = ("batch_size", "epoch_size", "least_epoch_steps")
 """The options by which a run counts its steps."""
-
-
-class Item(NamedTuple):
-    """A sample as a run remembers it. ``contents`` is a digest of its file, or empty."""
-
-    name: str
-    split: str
-    label: str
-    size: int = 0
-    contents: str = ""
 
 
 class DataModule(lightning.LightningDataModule):
@@ -187,8 +178,16 @@ class DataModule(lightning.LightningDataModule):
         return Seeded(dataset)
 
     def inventory(self) -> Iterable[Item]:
-        """The training and validation samples, by which a run notices that its data has changed or moved."""
+        """The dataset as one list, by which a run notices that its data has changed or moved."""
         return ()
+
+    @property
+    def awaits_groups(self) -> bool:
+        """Whether the validation split cannot be drawn until ``use_groups`` is given the samples' groups."""
+        return False
+
+    def use_groups(self, groups: Mapping[str, str]) -> None:
+        """Draw the validation split by each training file's group, if that is awaited."""
 
     def label_counts(self) -> Tensor:
         """How many training targets each class has and, with coarse labels, each group after them."""

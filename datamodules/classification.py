@@ -9,7 +9,6 @@ from torch import Tensor
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from datamodules.images.transforms import training_transform
-from datamodules.splits import missing_split
 
 
 class ClassificationData(ImageData):
@@ -49,18 +48,16 @@ class ClassificationData(ImageData):
         self.preprocessing = {"image_size": image_size, "crop_fraction": crop_fraction}
         self._augment = training_transform(augmentation, self.preprocessing)
         self.preprocessing |= self.decoding.preprocessing
-        if not self.holds_out_similar:
-            self._images(self.test_split)
-        elif self.test_split == "test" and self.found.test is None:
-            raise missing_split(self.root, "test")
+        if self.test_split == "test":
+            self.images("test")
 
     def split(self, name: str) -> LabelledImages:
         if name == "train":
-            return LabelledImages(self._images(name), self._augment)
+            return LabelledImages(self.images(name), self._augment)
         return self.unaugmented(name)
 
     def unaugmented(self, name: str) -> LabelledImages:
-        return LabelledImages(self._images(name), evaluation_transform(self.preprocessing))
+        return LabelledImages(self.images(name), evaluation_transform(self.preprocessing))
 
     def summary(self) -> list[str]:
         data, *rest = super().summary()
@@ -73,13 +70,7 @@ class ClassificationData(ImageData):
         return torch.as_tensor(train.labels).bincount(minlength=self.target_count)
 
     def sample_name(self, index: int) -> str:
-        return self._images(self.test_split).name(index)
-
-    def _images(self, split: str) -> ImageSet:
-        images = {"train": self.source.train, "val": self.source.val, "test": self.source.test}[split]
-        if images is None:
-            raise missing_split(self.root, split)
-        return images
+        return self.images(self.test_split).name(index)
 
 
 def _fitting_size(images: ImageSet) -> int:

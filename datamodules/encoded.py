@@ -13,7 +13,6 @@ from datamodules.base import STEP_OPTIONS, DataModule
 from datamodules.cached_rows import cached_rows
 from datamodules.classification import ClassificationData
 from datamodules.images import ImageSet
-from datamodules.inventory import image_digests
 from datamodules.sampling import Draw
 
 
@@ -30,7 +29,7 @@ def cached_features(
     def batches(places: np.ndarray) -> Iterable[np.ndarray]:
         return (batch.numpy() for batch in compute([rows[place] for place in places]))
 
-    keys = image_digests(images, np.asarray(rows))
+    keys = images.digests(rows)
     return torch.from_numpy(cached_rows(f"features/{encoder}", keys, batches))
 
 

@@ -4,11 +4,49 @@ import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
+from datamodules.inventory import Item
 from heads._support.errors import InputError, some
 
 _SHARES = {0.1: "tenth", 0.2: "fifth", 0.25: "quarter", 0.5: "half"}
+
+
+def draw_splits(
+    items: Sequence[Item],
+    val_fraction: float | None,
+    seed: int = 0,
+    holdout: float | None = None,
+    group_by: str | Mapping[str, str] | None = None,
+    coarse: Collection[str] = (),
+) -> list[Item]:
+    """The list with its validation split drawn from ``train``, class by class, and with the groups used.
+
+    Args:
+        val_fraction: The share to draw, or None for data that has a validation split.
+        holdout: A further share, which takes the place of the validation split.
+        group_by: As for ``find_groups``.
+        coarse: As for ``divide``.
+    """
+    drawn = list(items)
+
+    def draw(fraction: float, seed: int, ranked_as: Callable[[list[str]], list[str]]) -> None:
+        rows = [row for row, item in enumerate(drawn) if item.split == "train"]
+        files, labels = [drawn[row].file for row in rows], [drawn[row].label for row in rows]
+        groups = find_groups(files, group_by, labels)
+        parts = divide(ranked_as(files), fraction, labels, groups, seed, coarse)
+        splits = {place: split for split, places in parts.items() for place in places}
+        drawn[:] = (item._replace(split="unused") if item.split == "val" else item for item in drawn)
+        for place, row in enumerate(rows):
+            group = groups[place] if groups else drawn[row].group
+            drawn[row] = drawn[row]._replace(split=splits.get(place, "unused"), group=group)
+
+    if val_fraction is not None:
+        # Names count from the class folder, so that the draw does not depend on where that folder is.
+        draw(val_fraction, seed, below_shared_folder)
+    if holdout is not None:
+        draw(holdout, 0, list)
+    return drawn
 
 
 def hold_out(names: Sequence[str], fraction: float, seed: int) -> set[str]:
@@ -98,12 +136,13 @@ def divide(
 
 
 def find_groups(
-    names: Sequence[str], group_by: str | None, labels: Sequence[Hashable] | None = None
+    names: Sequence[str], group_by: str | Mapping[str, str] | None, labels: Sequence[Hashable] | None = None
 ) -> list[str] | None:
     r"""The group of each file, as ``data.group_by`` asks: by ``folder``, or by a regular expression.
 
     Args:
         names: The files' paths, with / between folders.
+        group_by: That option, or each file's group where it is known.
         labels: Their classes. With these, a class's own folder is not taken for a group.
 
     Example:
@@ -114,6 +153,8 @@ def find_groups(
     """
     if group_by is None:
         return None
+    if not isinstance(group_by, str):
+        return [group_by[name] for name in names]
     if group_by == "similar":
         raise InputError(
             "data.group_by is 'similar', which needs images with one label each.\n"

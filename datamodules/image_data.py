@@ -1,28 +1,28 @@
 """What classification and pretraining share: a dataset of whole images, and how it is split."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from datamodules.base import DataModule, Item
-from datamodules.holdout import check_fraction, find_groups
-from datamodules.images import ImageSet, ImageSource
+from datamodules.base import DataModule
+from datamodules.holdout import check_fraction, draw_splits
+from datamodules.images import ImageSet
 from datamodules.images.reading import Decoding
-from datamodules.images.sets import Grouping
-from datamodules.images.similar import similar_groups
 from datamodules.images.sources import find_images
-from datamodules.inventory import image_items
+from datamodules.inventory import Item
+from datamodules.splits import check_split_names, missing_split
 from heads._support.errors import InputError, some, unknown
 
 
 class ImageData(DataModule):
     """Images in any ``ImageLayout``. A subclass calls ``open`` in its ``__init__``.
+
+    ``found`` has the splits as the files give them, and ``source`` as they are used, after any draw.
 
     Args:
         labels: A table of files and labels, or a list with one per split, named from ``root`` or from the
@@ -30,32 +30,26 @@ class ImageData(DataModule):
         label_columns: That table's columns, by title or number from 1, where they cannot be told. The
             keys are file, label and split, as in '{file: image_id, label: dx}'.
         split_names: What your folders, lists or split column call the splits, as in '{train: A, val: B}'.
+            A name of null says that the data has no such split.
         bands: The bands or pages of each file, from 1, that are grey, or red, green and blue.
         white_level: The value that is white in files of more than 8 bits, such as 4095 for 12 bits.
     """
 
     labelled = "images"
-    features: Callable[[ImageSet], Tensor] | None = None
-    """For ``group_by='similar'``: gives a pretrained backbone's features. Set it before a split is used."""
-    clusters_file: Path | None = None
-    """Where the clusters of similar images are saved. Once it exists, ``features`` is not needed."""
 
     def __init__(
         self,
         labels: str | list[str] | None = None,
         label_columns: dict[str, int | str] | None = None,
-        split_names: dict[str, int | str] | None = None,
+        split_names: dict[str, int | str | None] | None = None,
         bands: list[int] | None = None,
         white_level: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        for option, given, keys in (
-            ("label_columns", label_columns, ("file", "label", "split")),
-            ("split_names", split_names, ("train", "val", "test")),
-        ):
-            for key in set(given or ()).difference(keys):
-                raise unknown(f"key of data.{option}", key, keys)
+        for key in set(label_columns or ()).difference(keys := ("file", "label", "split")):
+            raise unknown("key of data.label_columns", key, keys)
+        check_split_names(split_names)
         self.decoding = Decoding(bands, white_level)
         self._options = {"labels": labels, "label_columns": label_columns, "split_names": split_names}
 
@@ -69,14 +63,20 @@ class ImageData(DataModule):
             download=self.download,
             group_by=self.group_by,
             decoding=self.decoding,
+            left_out=self.left_out,
             **self._options,
         )
         self.own_hierarchy = found.hierarchy
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
             found = found.relabelled(self.classes, targets)
-        self.found = found
+        self.found, self.source = found, found
         self.sample_notice, self.read_as = found.notice, found.read_as
+        if self.holdout and not found.classes:
+            raise InputError(
+                "data.holdout needs labelled images, since it holds them out to be scored.\n"
+                "Sort the images into class folders, or leave data.holdout out."
+            )
         if self.holdout or (found.classes and found.val is None):
             check_fraction("val_fraction", self.holdout or val_fraction)
             self.note_draw(self.holdout or val_fraction, "each class")
@@ -87,60 +87,85 @@ class ImageData(DataModule):
                 logging.getLogger("horolab").warning(
                     "No validation split is drawn, so data.group_by has no effect without data.holdout."
                 )
-        by_looks = self.group_by == "similar" and found.groups is None
-        self.holds_out_similar = self.validation_is_drawn and by_looks and bool(found.classes)
+        self._groups = found.groups
+        if self.validation_is_drawn and found.groups is not None:
+            self._check_column(found.groups)
+        self.holds_out_similar = self.validation_is_drawn and self.group_by == "similar" and not found.groups
+        if self.awaits_groups:
+            self.source = replace(found, val=None)
+        elif self.validation_is_drawn or (found.coarse and not self.learns_groups):
+            self._divide()
 
-    @cached_property
-    def source(self) -> ImageSource:
-        """The splits, with those that are drawn."""
-        groups = self.grouping() if self.validation_is_drawn and self.group_by is not None else None
-        drawn = self.found.with_validation(self.val_fraction, self.split_seed, groups)
-        drawn = drawn.holding_out(self.holdout, groups)
-        return drawn if self.learns_groups else drawn.without_coarse()
+    @property
+    def awaits_groups(self) -> bool:
+        return self.holds_out_similar and not self._groups
 
-    def grouping(self) -> Grouping:
-        """What gives each training image its group."""
-        if self.holds_out_similar:
-            clusters = similar_groups(self.found.train, self.features, self.clusters_file)
-            return lambda images: [clusters[name] for name in images.names()]
-        if (column := self.found.groups) is None:
-            return lambda images: find_groups(images.names(), self.group_by, _labels(images))
-        if lacking := [name for name in self.found.train.names() if not column.get(name)]:
+    def use_groups(self, groups: Mapping[str, str]) -> None:
+        if not self.awaits_groups:
+            return
+        given = {file: group for file, group in groups.items() if group}
+        # With fewer images too, other clusters would be drawn, and among them some that were trained on.
+        if changed := given.keys() ^ set(self.found.train.names()):
             raise InputError(
-                f"data.group_by is the column {self.group_by!r}, which is empty for {some(lacking)}.\n"
-                "Give each training image a group."
+                f"The training images have changed since their clusters were found, so the same images "
+                f"cannot be held out: {some(sorted(changed))}.\n"
+                "Put them back as they were, or start a new run."
             )
-        return lambda images: [column[name] for name in images.names()]
+        self._groups = given
+        self._divide()
+
+    def images(self, split: str) -> ImageSet:
+        """The images of ``train``, ``val`` or ``test``."""
+        if split == "val" and self.awaits_groups:
+            raise InputError(
+                "data.group_by is 'similar', which needs the clusters that `horolab fit` finds with a "
+                "pretrained backbone.\nTrain first, or leave data.group_by out."
+            )
+        if (images := getattr(self.source, split)) is None:
+            raise missing_split(self.root, split)
+        return images
+
+    def inventory(self) -> Iterator[Item]:
+        splits = ("train", "val") if self.learns_groups else ("train", "val", "unlabelled")
+        sets = [images for split in splits if (images := getattr(self.found, split))]
+        digests = chain.from_iterable(images.digests(range(len(images))) for images in sets)
+        sizes = chain.from_iterable(images.file_sizes() for images in sets)
+        for item, digest, size in zip(self._as_used(*splits), digests, sizes, strict=True):
+            yield Item(item.file, item.label, item.split, item.group, digest.hex(), size)
 
     def class_counts(self, name: str) -> Tensor | None:
-        source = self.found if name == "train" and self.awaits_clusters() else self.source
-        images = getattr(source, name)
+        images = getattr(self.source, name)
         if images is None or images.labels is None:
             return None
         return torch.as_tensor(images.labels).bincount(minlength=self.target_count)
 
-    def inventory(self) -> Iterator[Item]:
-        names = dict(enumerate(self.classes)) | dict(self.coarse_labels)
-        for split in ("train", "val") if self.learns_groups else ("train", "val", "unlabelled"):
-            if (images := getattr(self.found, split)) is not None:
-                yield from image_items(images, split, names)
-
     def split_sizes(self) -> dict[str, int]:
-        return sizes_of(replace(self.found, val=None) if self.awaits_clusters() else self.source)
+        sets = {name: getattr(self.source, name) for name in ("train", "val", "test", "unlabelled")}
+        if sets["test"] is sets["val"]:
+            del sets["test"]
+        return {name: len(images) for name, images in sets.items() if images is not None}
 
-    def awaits_clusters(self) -> bool:
-        """Whether the validation split cannot be drawn until similar images have been found."""
-        saved = self.clusters_file is not None and self.clusters_file.exists()
-        return self.holds_out_similar and not saved and "source" not in vars(self)
+    def _as_used(self, *splits: str) -> list[Item]:
+        """These of the found splits as one list, with each image in the split that it is used in."""
+        items, coarse = self.found.items(*splits), set(self.coarse_labels.values())
+        if self.awaits_groups:
+            return [item._replace(split="unused") if item.split == "val" else item for item in items]
+        if self.validation_is_drawn:
+            fraction = self.val_fraction if self.found.val is None else None
+            groups = self._groups or self.group_by
+            items = draw_splits(items, fraction, self.split_seed, self.holdout, groups, coarse)
+        if coarse and not self.learns_groups:
+            for row, item in enumerate(items):
+                if item.split == "train" and item.label in coarse:
+                    items[row] = item._replace(split="unlabelled")
+        return items
 
+    def _divide(self) -> None:
+        self.source = self.found.divided(self._as_used("train"))
 
-def sizes_of(source: ImageSource) -> dict[str, int]:
-    """The number of images in each split that there is."""
-    parts = {name: getattr(source, name) for name in ("train", "val", "test", "unlabelled")}
-    if source.test is source.val:
-        del parts["test"]
-    return {name: len(images) for name, images in parts.items() if images is not None}
-
-
-def _labels(images: ImageSet) -> list[int] | None:
-    return None if images.labels is None else images.labels.tolist()
+    def _check_column(self, groups: Mapping[str, str]) -> None:
+        if lacking := [name for name in self.found.train.names() if not groups.get(name)]:
+            raise InputError(
+                f"data.group_by is the column {self.group_by!r}, which is empty for {some(lacking)}.\n"
+                "Give each training image a group."
+            )

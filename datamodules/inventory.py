@@ -1,80 +1,82 @@
-"""What a dataset's files are like, in terms that moving or copying the dataset does not change."""
+"""A dataset as one list, in terms that moving or copying the dataset does not change."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.base import Item
 from datamodules.cached_rows import as_keys, cached_rows
-from datamodules.images.sets import ImageFiles, ImageSet, Selected
-from heads import IGNORE_INDEX
 from heads._support.errors import InputError
 
-READ_IN_FULL = 256
-"""The images or scans of a split whose contents count. Of the others, only the size does."""
+CHUNK = 32
+"""Files a thread takes at a time: handing out small ones singly costs more than reading them."""
 
 
-def image_items(images: ImageSet, split: str, names: Mapping[int, str]) -> Iterator[Item]:
-    """``names`` are those of the labels."""
-    targets = [IGNORE_INDEX] * len(images) if images.labels is None else images.labels.tolist()
-    labels = (names.get(target, "") for target in targets)
-    sizes = _sizes(_paths(images, range(len(images)))) if _is_files(images) else [0] * len(images)
-    contents = _some(len(images), lambda rows: image_digests(images, np.asarray(rows)))
-    return map(Item, images.names(), [split] * len(images), labels, sizes, contents)
+class Item(NamedTuple):
+    """One sample.
+
+    Attributes:
+        file: Its name below the dataset's folder.
+        label: The name of its class or coarse label, or the digest of its file of labels. Empty for none.
+        split: How it is used: train, val, unlabelled or unused.
+        group: What it is held out together with, if anything.
+        digest: Of its contents.
+        size: Its file's bytes.
+    """
+
+    file: str
+    label: str
+    split: str
+    group: str = ""
+    digest: str = ""
+    size: int = 0
 
 
 def file_items(
-    names: Sequence[str], split: str, files: Sequence[Path], label_files: Sequence[Path | None]
+    names: Sequence[str],
+    split: str,
+    files: Sequence[Path],
+    label_files: Sequence[Path | None],
+    groups: Sequence[str] | None = None,
 ) -> Iterator[Item]:
-    """For samples with a file of labels each. All of those are read, since few edits change their size."""
-    present = [file for file in label_files if file]
-    digests = iter(file_digests(present) if present else ())
-    labels = (next(digests).hex() if file else "" for file in label_files)
-    contents = _some(len(files), lambda rows: file_digests([files[row] for row in rows]))
-    return map(Item, names, [split] * len(names), labels, _sizes(files), contents)
-
-
-def image_digests(images: ImageSet, rows: np.ndarray) -> np.ndarray:
-    """Of each image's file or pixels."""
-    if isinstance(images, Selected):
-        return image_digests(images.whole, images.rows[rows])
-    if _is_files(images):
-        return file_digests(_paths(images, rows.tolist()))
-    pixels = (np.asarray(images.image(row)) for row in rows.tolist())
-    return as_keys(repr(array.shape).encode() + array.tobytes() for array in pixels)
+    """The items of one split whose samples have a file of labels each."""
+    of_labels = iter(file_digests([file for file in label_files if file]))
+    labels = (next(of_labels).hex() if file else "" for file in label_files)
+    digests = (digest.hex() for digest in file_digests(files))
+    count = len(names)
+    return map(Item, names, labels, [split] * count, groups or [""] * count, digests, file_sizes(files))
 
 
 def file_digests(paths: Sequence[str | Path]) -> np.ndarray:
-    """A file is read only if its path, size or time is new."""
+    """``as_keys`` of the files' contents. A file is read only if its ``file_state`` is new."""
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        with _reading():
+            return as_keys(Path(paths[row]).read_bytes() for row in rows)
+
+    def compute(rows: np.ndarray) -> Iterator[np.ndarray]:
+        with ThreadPoolExecutor() as pool:
+            yield from pool.map(read, np.split(rows, range(CHUNK, len(rows), CHUNK)))
+
     with _reading():
-        states = zip(map(os.path.abspath, paths), map(os.stat, paths), strict=True)
-        keys = as_keys(os.fsencode(f"{path}\0{state.st_size} {state.st_mtime_ns}") for path, state in states)
-        return cached_rows("digests", keys, lambda new: [as_keys(Path(paths[n]).read_bytes() for n in new)])
+        keys = as_keys(map(file_state, paths))
+    return cached_rows("digests", keys, compute) if len(keys) else keys
 
 
-def _is_files(images: ImageSet) -> TypeGuard[ImageFiles]:
-    return isinstance(images, ImageFiles) and type(images).image is ImageFiles.image
-
-
-def _paths(images: ImageFiles, rows: Sequence[int]) -> list[str]:
-    return [f"{images.root}/{images.name(row)}" for row in rows]
-
-
-def _sizes(paths: Sequence[str | Path]) -> list[int]:
+def file_sizes(paths: Sequence[str | Path]) -> list[int]:
     with _reading():
-        return [state.st_size for state in map(os.stat, paths)]
+        return list(map(os.path.getsize, paths))
 
 
-def _some(count: int, digests: Callable[[range], np.ndarray]) -> list[str]:
-    """The digests of evenly spaced rows, and nothing for the rest."""
-    contents, step = [""] * count, -(-count // READ_IN_FULL)
-    if count:
-        contents[::step] = [digest.hex() for digest in digests(range(0, count, step))]
-    return contents
+def file_state(path: str | Path) -> bytes:
+    """What changes when a file is edited or replaced, even by one of the same size and date."""
+    state = os.stat(path)  # noqa: PTH116 (a million Path objects are slow)
+    times = f"{state.st_mtime_ns} {state.st_ctime_ns}"
+    return os.fsencode(f"{os.path.abspath(path)}\0{state.st_size} {times} {state.st_ino}")  # noqa: PTH100
 
 
 @contextmanager

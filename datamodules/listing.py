@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from heads._support.errors import InputError, left_out
+from datamodules.left_out import LeftOut
+from heads._support.errors import InputError
 
 IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
@@ -35,24 +36,25 @@ def list_images(folder: str | Path) -> list[Path]:
     return [Path(folder, name) for name in image_names(Path(folder))]
 
 
-def image_names(folder: Path) -> list[str]:
+def image_names(folder: Path, left_out: LeftOut | None = None) -> list[str]:
     """``list_images`` as relative POSIX paths, which cost far less than a million ``Path`` objects."""
-    return only_images(folder, file_names(folder))
+    left_out = LeftOut() if left_out is None else left_out
+    return only_images(folder, file_names(folder, left_out), left_out)
 
 
-def file_names(folder: Path) -> list[str]:
+def file_names(folder: Path, left_out: LeftOut) -> list[str]:
     """Every file in and below ``folder``, as sorted relative POSIX paths, without horolab's own output."""
     output: list[str] = []
     names = sorted(_walk(folder, "", frozenset(), output))
-    left_out("horolab's own output is not data", sorted(output))
+    left_out.add("horolab's own output is not data", sorted(output))
     # Copied in this order, a million names lie side by side in memory, and each later pass is twice as fast.
     return "\0".join(names).split("\0") if names else []
 
 
-def only_images(folder: Path, names: list[str]) -> list[str]:
+def only_images(folder: Path, names: list[str], left_out: LeftOut) -> list[str]:
     """Those of a folder's files that are images."""
     unreadable = [name for name in names if name.lower().endswith(UNREADABLE_SUFFIXES)]
-    left_out(
+    left_out.add(
         f"Images in {folder} of an unsupported format are left out until converted to PNG or JPEG", unreadable
     )
     return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]

@@ -8,7 +8,6 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
-from datamodules.splits import missing_split
 from datamodules.views import Views
 from heads._support.errors import InputError
 
@@ -52,8 +51,6 @@ class PretrainingData(ImageData):
         self._transform = evaluation_transform(self.preprocessing)
         self.preprocessing |= self.decoding.preprocessing
         self.open(dataset, False, val_fraction, split_seed)
-        if not self.holds_out_similar:
-            _ = self.source  # A draw that cannot be made stops the run before it starts.
 
     def split(self, name: str) -> Dataset:
         if name == "train":
@@ -74,10 +71,7 @@ class PretrainingData(ImageData):
 
     def _evaluated(self, split: str) -> ImageSet:
         """A folder without labels has no splits, so all of it is what gets embedded."""
-        images = self.source.test if split == "test" else self.source.val or self.source.train
-        if images is None:
-            raise missing_split(self.root, split)
-        return images
+        return self.images("train" if split == "val" and not self.classes else split)
 
     def _knn_loaders(self, split: str) -> list[DataLoader]:
         if not self.classes:

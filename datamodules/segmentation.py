@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.base import DataModule, Item
+from datamodules.base import DataModule
 from datamodules.images import mask_folder  # noqa: F401 (registers the layout)
 from datamodules.images.cityscapes import Cityscapes
 from datamodules.images.colours import official_colours
@@ -20,7 +20,7 @@ from datamodules.images.masks import Encoding, FolderOptions, MaskedImages, Mask
 from datamodules.images.reading import Decoding
 from datamodules.images.scanning import check_images
 from datamodules.images.transforms import evaluation_transform
-from datamodules.inventory import file_items
+from datamodules.inventory import Item, file_items
 from datamodules.samples import scenes
 from datamodules.splits import missing_split
 from heads._support.atomic import write_picture
@@ -153,7 +153,7 @@ class SegmentationData(DataModule):
 
     def inventory(self) -> Iterator[Item]:
         table = self.source.table
-        yield Item("the class list", "", repr([table.values, table.void, sorted(table.colours.items())]))
+        yield Item("the class list", repr([table.values, table.void, sorted(table.colours.items())]), "")
         for split in ("train", "val"):
             files = self._files(split)
             yield from file_items(files.images.names(), split, paths(files.images), paths(files.masks))

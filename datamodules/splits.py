@@ -4,21 +4,51 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from datamodules.listing import child
-from heads._support.errors import InputError, some
+from datamodules.listing import child, entries
+from heads._support.errors import InputError, some, unknown
 
 SPELLINGS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation"),
     "test": ("test", "testing"),
 }
-SplitNames = Mapping[str, str | int]
-"""The user's own name for ``train``, ``val`` or ``test``."""
+SplitNames = Mapping[str, str | int | None]
+"""The user's own name for ``train``, ``val`` or ``test``. None says that the data has no such split."""
 NAME_THEM = "Name the splits, as in --data.split_names '{train: NAME, val: NAME}'."
 
 _WORDS = {word: split for split, words in SPELLINGS.items() for word in words}
 _WORDS |= dict.fromkeys(("dev", "eval", "evaluation"), "val") | {"trn": "train", "tst": "test"}
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_WORDS)})(?=(?:set|data|images|labels|list)?(?![a-z]))")
+
+
+def check_split_names(own_names: SplitNames | None) -> None:
+    for split, name in (own_names or {}).items():
+        if split not in SPELLINGS:
+            raise unknown("split in data.split_names", split, SPELLINGS)
+        if split == "train" and name is None:
+            raise InputError("data.split_names says that there is no train split. Name it, or leave it out.")
+
+
+def find_splits(folder: Path, own_names: SplitNames | None = None, suffix: str = "") -> dict[str, Path]:
+    """Each split's subfolder of ``folder`` or, given a ``suffix`` such as .txt, each split's list there."""
+    held = {
+        entry.name[: len(entry.name) - len(suffix)]: folder / entry.name
+        for entry in (entries(folder) if folder.is_dir() else ())
+        if (entry.name.lower().endswith(suffix) and entry.is_file() if suffix else entry.is_dir())
+    }
+    own = {split: name and str(name).removesuffix(suffix) for split, name in (own_names or {}).items()}
+    return {split: held[name] for split, name in match_splits(folder, dict.fromkeys(held, ()), own).items()}
+
+
+def plain_split(name: str) -> str | None:
+    """The split that ``name`` is a usual spelling of, and so is one wherever it stands."""
+    return next((split for split, spellings in SPELLINGS.items() if name.lower() in spellings), None)
+
+
+def is_denied(name: str, own_names: SplitNames) -> bool:
+    """Whether ``name`` looks like a split that the user says the data lacks. What it names is left out."""
+    split = split_of(name)
+    return split in own_names and own_names[split] is None and not split_of(name, own_names)
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
@@ -34,7 +64,7 @@ def split_of(name: str, own_names: SplitNames | None = None) -> str | None:
     ['train', 'val', 'test', None, None]
     """
     for split, own in (own_names or {}).items():
-        if str(own).casefold() == name.casefold():
+        if own is not None and str(own).casefold() == name.casefold():
             return split
     splits = {_WORDS[word] for word in _SPLIT_WORD.findall(_spaced(name))}
     return splits.pop() if len(splits) == 1 and splits.isdisjoint(own_names or ()) else None
@@ -49,13 +79,15 @@ def match_splits(place: Path, held: Mapping[str, Collection[str]], own_names: Sp
     by_case = {name.casefold(): name for name in held}
     found = {}
     for split, spellings in SPELLINGS.items():
+        if own_names.get(split, "") is None:
+            continue
         wanted = [str(own_names[split]).rstrip("/").casefold()] if split in own_names else spellings
         if present := [by_case[name] for name in wanted if name in by_case]:
             found[split] = present[0]
         elif split in own_names:
             raise InputError(
-                f"data.split_names calls the {split} split {own_names[split]!r}, but the folders of images "
-                f"in {place} are {some(held, 6) or 'none'}."
+                f"data.split_names calls the {split} split {own_names[split]!r}, but {place} has no such "
+                f"name among {some(held, 6) or 'its folders'}."
             )
     splits = {name: said for name in held if (said := split_of(name, own_names)) and said not in found}
     splits |= {name: split for split, name in found.items()}

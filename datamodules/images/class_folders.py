@@ -9,7 +9,7 @@ from pathlib import Path
 
 from datamodules.images.sets import ImageFiles
 from datamodules.listing import entries, image_names
-from datamodules.splits import SPELLINGS, SplitNames, match_splits, split_folders, split_of
+from datamodules.splits import SPELLINGS, SplitNames, is_denied, match_splits, split_folders, split_of
 from heads._support.errors import InputError, left_out, some
 
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e|citation)\b.*|.*\.(md|pdf|html|zip|tar|t?gz)")
@@ -110,6 +110,8 @@ def by_split(root: Path, top: Path, names: list[str], own_names: SplitNames) -> 
             folders = usual  # Earlier runs left out a dev/ or eval/ here, and must resume.
         elif not classes and usual.keys() <= {"train"} and _stand_among_classes(top, folders, inside):
             folders = {}
+    for name in [name for name in rest.by_class if is_denied(name, own_names)]:
+        left_out("data.split_names says that there is no such split", rest.by_class.pop(name))
     return splits | {split: rest.detach(name) for split, name in folders.items()} | {"rest": rest}
 
 

@@ -49,8 +49,8 @@ class ImageFolder(ImageLayout):
         given = [self.labels] if isinstance(self.labels, str) else self.labels or ()
         self._used = [_table_name(root, name) for name in given]
         self._refuse_other_layouts(root)
-        files = file_names(root)
-        images = without_masks(root, only_images(root, files), self.decoding)
+        files = file_names(root, self.left_out)
+        images = without_masks(root, only_images(root, files, self.left_out), self.decoding)
         if (top := unwrapped(root, images, skip_notes=self.need_labels)) != root:
             self._refuse_other_layouts(top)
         names = dict(self.split_names or {})

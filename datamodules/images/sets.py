@@ -6,10 +6,9 @@ so every loader worker would end up with its own copy of them all.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,9 +19,12 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.holdout import below_shared_folder, divide
+from datamodules.cached_rows import as_keys
 from datamodules.images.reading import AS_STORED, Decoding, read_image
+from datamodules.inventory import Item, file_digests, file_sizes
 from datamodules.layouts import Layout
+from datamodules.left_out import LeftOut
+from datamodules.splits import SplitNames
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError, left_out
 from heads.hierarchy import Hierarchy
@@ -52,6 +54,15 @@ class ImageSet(ABC):
 
     def select(self, rows: Sequence[int]) -> "ImageSet":
         return Selected(self, rows)
+
+    def digests(self, rows: Sequence[int]) -> np.ndarray:
+        """What these images are known by, whatever their names."""
+        pixels = (np.asarray(self.image(row)) for row in rows)
+        return as_keys(repr(array.shape).encode() + array.tobytes() for array in pixels)
+
+    def file_sizes(self) -> list[int]:
+        """The bytes of each image's file, or 0."""
+        return [0] * len(self)
 
 
 class ImageFiles(ImageSet):
@@ -83,10 +94,25 @@ class ImageFiles(ImageSet):
     def path(self, index: int) -> Path:
         return self.root / self.name(index)
 
-    def select(self, rows: Sequence[int]) -> "ImageFiles":
+    def select(self, rows: Sequence[int]) -> ImageSet:
+        if not self._are_the_files():
+            return super().select(rows)
         part = copy(self)
         part._names, part.labels = self._names[rows], None if self.labels is None else self.labels[rows]
         return part
+
+    def digests(self, rows: Sequence[int]) -> np.ndarray:
+        return file_digests(self._paths(rows)) if self._are_the_files() else super().digests(rows)
+
+    def file_sizes(self) -> list[int]:
+        return file_sizes(self._paths(range(len(self)))) if self._are_the_files() else super().file_sizes()
+
+    def _are_the_files(self) -> bool:
+        """A subclass may make its images in another way, such as by cutting them out of the files."""
+        return type(self).image is ImageFiles.image
+
+    def _paths(self, rows: Sequence[int]) -> list[str]:
+        return [f"{self.root}/{self.name(row)}" for row in rows]
 
 
 class ImageArray(ImageSet):
@@ -141,9 +167,8 @@ class Selected(ImageSet):
     def name(self, index: int) -> str:
         return self.whole.name(self.rows.item(index))
 
-
-Grouping = Callable[[ImageSet], Sequence[str] | None]
-"""Gives the group of each of these images."""
+    def digests(self, rows: Sequence[int]) -> np.ndarray:
+        return self.whole.digests(self.rows[list(rows)].tolist())
 
 
 @dataclass(frozen=True)
@@ -160,7 +185,7 @@ class ImageSource:
         read_as: The layout in words.
         validation_source: Where ``val`` comes from, in words, if there is more to say than that it is given.
         groups: Each image's group by its name, where ``group_by`` names a column of the dataset's table.
-        coarse: The labels in ``train`` that are groups of the tree, and not among ``classes``.
+        coarse: The names of the labels in ``train`` that are groups of the tree, and not ``classes``.
     """
 
     classes: list[str]
@@ -173,7 +198,7 @@ class ImageSource:
     read_as: str = ""
     validation_source: str = ""
     groups: Mapping[str, str] | None = None
-    coarse: Collection[int] = ()
+    coarse: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def pretrain(self) -> ImageSet:
@@ -198,43 +223,29 @@ class ImageSource:
 
         val = part(self.val, "validation")
         test = val if self.test is self.val else part(self.test, "test")
-        coarse = {target for target in targets if target >= len(classes)}
+        coarse = {t: name for t, name in zip(targets, self.classes, strict=True) if t >= len(classes)}
         return replace(
             self, classes=classes, train=part(self.train, "train"), val=val, test=test, coarse=coarse
         )
 
-    def without_coarse(self) -> "ImageSource":
-        """With the training images that have only a group among the unlabelled ones."""
-        if not self.coarse or self.train.labels is None:
-            return self
-        is_coarse = self.train.labels >= len(self.classes)
-        fine, rest = (self.train.select(np.flatnonzero(rows).tolist()) for rows in (~is_coarse, is_coarse))
-        unlabelled = Joined(rest, self.unlabelled) if self.unlabelled else rest
-        return replace(self, train=fine, unlabelled=unlabelled, coarse=())
+    def items(self, *splits: str) -> list[Item]:
+        """These splits as one list, without what would take reading the files."""
+        names, groups, items = dict(enumerate(self.classes)) | dict(self.coarse), self.groups or {}, []
+        for split in splits:
+            if images := getattr(self, split):
+                targets = [None] * len(images) if images.labels is None else images.labels.tolist()
+                for file, target in zip(images.names(), targets, strict=True):
+                    items.append(Item(file, names.get(target, ""), split, groups.get(file, "")))
+        return items
 
-    def with_validation(self, fraction: float, seed: int, groups: Grouping | None = None) -> "ImageSource":
-        """With that share of each training class as the validation split, unless there is one."""
-        if self.val is not None or self.train.labels is None:
-            return self
-        # Names count from the class folder, so that the draw does not depend on where the folder is.
-        names, labels = below_shared_folder(self.train.names()), self.train.labels.tolist()
-        rows = divide(names, fraction, labels, groups and groups(self.train), seed, self.coarse)
-        # A `Selected` shares the cached features that similar images were found by.
-        part = partial(Selected, self.train) if groups else self.train.select
-        return replace(self, train=part(rows["train"]), val=part(rows["val"]))
-
-    def holding_out(self, fraction: float | None, groups: Grouping | None = None) -> "ImageSource":
-        """With that share of each training class in place of the validation split."""
-        if fraction is None:
-            return self
-        if self.train.labels is None:
-            raise InputError(
-                "data.holdout needs labelled images, since it holds them out to be scored.\n"
-                "Sort the images into class folders, or leave data.holdout out."
-            )
-        names, labels = self.train.names(), self.train.labels.tolist()
-        rows = divide(names, fraction, labels, groups and groups(self.train), coarse=self.coarse)
-        return replace(self, train=Selected(self.train, rows["train"]), val=Selected(self.train, rows["val"]))
+    def divided(self, items: Sequence[Item]) -> "ImageSource":
+        """With each training image in the split that its place in ``items`` gives it."""
+        train, val, rest = (
+            self.train.select([row for row in range(len(self.train)) if items[row].split == split])
+            for split in ("train", "val", "unlabelled")
+        )
+        unlabelled = Joined(rest, self.unlabelled) if rest and self.unlabelled else rest or self.unlabelled
+        return replace(self, train=train, val=val or self.val, unlabelled=unlabelled)
 
 
 @dataclass
@@ -253,9 +264,10 @@ class ImageLayout(Layout):
     download: bool = False
     labels: str | Sequence[str] | None = None
     label_columns: Mapping[str, str | int] | None = None
-    split_names: Mapping[str, str | int] | None = None
+    split_names: SplitNames | None = None
     group_by: str | None = None
     decoding: Decoding = AS_STORED
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     def open(self) -> ImageSource:
         """Find and check the images in ``root``. Without a ``val``, one is drawn from ``train``."""

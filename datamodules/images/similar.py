@@ -1,20 +1,14 @@
 """Clusters of similar images, which stand in for groups that nobody recorded, such as a burst of photos."""
 
-import json
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from datamodules.images.sets import ImageSet
-from experiments.runs.backups import read_with_backup, write_with_backup
-from heads._support.documents import parse_json
-from heads._support.errors import InputError
 
 CLUSTERS = 5
 """Per class, so that one is about the usual share of a validation split."""
@@ -22,33 +16,13 @@ MOST_LINKED = 2000
 """Ward's method needs every distance. The rest of a larger class joins the cluster with the nearest mean."""
 
 
-def similar_groups(
-    images: ImageSet, features: Callable[[ImageSet], Tensor] | None, file: Path | None
-) -> dict[str, str]:
-    """Each image's cluster, by its name. ``file`` saves them, so that every rank and later command agrees."""
-    names = images.names()
-    if file is None or not file.exists():
-        if features is None:
-            raise InputError(
-                "data.group_by is 'similar', which needs the clusters that `horolab fit` finds with a "
-                "pretrained backbone.\nTrain first, or leave data.group_by out."
-            )
-        assert images.labels is not None
-        found = dict(zip(names, map(str, cluster(features(images), images.labels)), strict=True))
-        if file is None:
-            return found
-        file.parent.mkdir(parents=True, exist_ok=True)
-        # Two devices' features differ in their last digits, so the first rank to finish decides.
-        with FileLock(f"{file}.lock"):
-            if not file.exists():
-                write_with_backup(file, json.dumps(found).encode())
-    saved = parse_json(read_with_backup(file), file)
-    if not isinstance(saved, dict) or saved.keys() != set(names):
-        raise InputError(
-            f"The training images have changed since their clusters were saved in {file}, so the same "
-            "images cannot be held out.\nPut them back as they were, or start a new run."
-        )
-    return saved
+def similar_groups(images: ImageSet, features: Callable[[ImageSet], Tensor]) -> dict[str, str]:
+    """Each labelled image's cluster, by its name.
+
+    Two devices' features differ in their last digits, so every rank must use the same call's result.
+    """
+    assert images.labels is not None
+    return dict(zip(images.names(), map(str, cluster(features(images), images.labels)), strict=True))
 
 
 def cluster(features: Tensor, labels: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from datamodules.holdout import draw_splits
+
 # Importing a layout's module registers it, and messages list the layouts in this order.
 from datamodules.images import folder, imagenet, stl10, cifar, cub200, nested  # noqa: F401  # isort: skip
 from datamodules.images.sets import ImageArray, ImageFiles, ImageLayout, ImageSource
@@ -33,7 +35,9 @@ def open_images(
         options: Further fields of ``ImageLayout``.
     """
     source = find_images(dataset, root, need_labels=need_labels, download=download, **options)
-    return source.with_validation(val_fraction, split_seed)
+    if source.val is not None or source.train.labels is None:
+        return source
+    return source.divided(draw_splits(source.items("train"), val_fraction, split_seed))
 
 
 def find_images(dataset: str, root: str | Path | None, **options: Any) -> ImageSource:

@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from datamodules.layouts import register
+from datamodules.left_out import LeftOut
 from datamodules.lidar import clouds
 from datamodules.lidar.labels import label_files
 from datamodules.lidar.scans import Scan, ScanLayout
@@ -70,7 +71,7 @@ class ScanFolder(ScanLayout):
 
 def scan_names(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
     """The scans in and below ``folder``, as sorted relative paths. Those in other formats are reported."""
-    names = file_names(folder)
+    names = file_names(folder, LeftOut())
     others = (name for name in names if name.lower().endswith(tuple(set(OTHER_SUFFIXES) - set(suffixes))))
     left_out(
         f"Files in {folder} that are not in one of the formats {', '.join(suffixes)} are left out", others

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from datamodules.base import DataModule, Item
+from datamodules.base import DataModule
 from datamodules.holdout import check_fraction, divide, find_groups
 from datamodules.images.colours import official_colours
-from datamodules.inventory import file_items
+from datamodules.inventory import Item, file_items
 from datamodules.lidar.batches import FEATURES, Scans, collate, rotate_flip_scale, used_scale
 from datamodules.lidar.clouds import is_cloud
 from datamodules.lidar.formats import returned
@@ -143,7 +143,7 @@ class LidarData(DataModule):
         return counts
 
     def inventory(self) -> Iterator[Item]:
-        yield Item("the class list", "", repr(sorted(self.layout.class_of_id().items())))
+        yield Item("the class list", repr(sorted(self.layout.class_of_id().items())), "")
         for split in ("train", "val"):
             names, files, labels = zip(*((s.name, s.path, s.labels) for s in self._scans(split)), strict=True)
             yield from file_items(names, split, files, labels)

@@ -99,17 +99,24 @@ def test_a_large_class_is_clustered_from_a_sample(monkeypatch):
 
 def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp_path):
     def opened(folder=root):
-        data = ClassificationData(root=folder, group_by="similar", class_weights="inverse")
-        data.clusters_file = tmp_path / "clusters.json"
-        return data
+        return ClassificationData(root=folder, group_by="similar", class_weights="inverse")
+
+    def features(images):
+        return torch.eye(5)[[int(name.split("/")[1][1]) for name in images.names()]]
 
     data = opened()
-    assert data.loss_weights == [1, 1] and "20 train" in data.summary()[1]
+    assert data.awaits_groups and data.loss_weights == [1, 1] and "20 train" in data.summary()[1]
+    assert {(item.split, item.group) for item in data.inventory()} == {("train", "")}
     with pytest.raises(InputError, match="horolab fit"):
         data.split("val")
-    data.features = lambda images: torch.eye(5)[[int(name.split("/")[1][1]) for name in images.names()]]
+    data.use_groups(similar.similar_groups(data.found.train, features))
     held = data.split("val").images.names()
     assert list(Counter(name[:6] for name in held).values()) == [2, 2] and "16 train" in data.summary()[1]
-    assert opened().split("val").images.names() == held
-    with pytest.raises(InputError, match="have changed"):
-        opened(photos(tmp_path / "fewer", *FILES[1:])).split("val")
+
+    recorded, later = {item.file: item.group for item in data.inventory()}, opened()
+    later.use_groups(recorded)
+    later.use_groups({})
+    assert not later.awaits_groups and later.split("val").images.names() == held
+    for name, files in {"fewer": FILES[1:], "more": [*FILES, "cat/new.png"]}.items():
+        with pytest.raises(InputError, match="have changed"):
+            opened(photos(tmp_path / name, *files)).use_groups(recorded)
