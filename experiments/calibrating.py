@@ -21,8 +21,8 @@ from heads._support.atomic import write
 from heads._support.errors import InputError, left_out, unknown
 from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised, load
-from lightning_modules.answers.calibrated import Source, answer_tree, is_about_answers
-from lightning_modules.checkpoints import locate, read_checkpoint
+from lightning_modules.answers.calibrated import Calibrated, Source, is_about_answers
+from lightning_modules.checkpoints import locate, read_checkpoint, write_checkpoint
 from lightning_modules.pictures import PICTURES, Subject
 
 MODELS_OWN = ("image_size", "crop_fraction", "max_size", "voxel_size", "features", "bands", "white_level")
@@ -52,7 +52,7 @@ def calibrate(
         if not scores or task.calibrated is None:
             problem = "The model's scores are not finite on" if scores else "There is no label in"
             raise InputError(f"{problem} {source.description}, so it cannot be calibrated there.")
-        task.calibrated.add_to(file)
+        _store(task.calibrated, file)
         if run and file.samefile(run.checkpoint):
             _update(run, task, scores)
     return scores
@@ -109,7 +109,7 @@ def _chosen(
         _refuse_training_data(task, run, data, given, trust_code)
     split = split or ("all" if data.validation_is_drawn and not is_own else "val")
     if split == "val":
-        source = Source.of(data)
+        source = Source(data.validation_source, data.validation_is_random)
         return (
             data,
             [split],
@@ -150,7 +150,7 @@ def _observe(task: Supervised, data: DataModule, splits: Sequence[str]) -> None:
                 target = batch["target"].numpy()
                 batch["target"] = torch.from_numpy(labels.astype(target.dtype)[target])
                 batch["index"] = batch["index"] + first
-                task.observe_batch(move_data_to_device(batch, task.device))
+                task.observe(move_data_to_device(batch, task.device))
         first += len(dataset)  # type: ignore[arg-type]
 
 
@@ -161,7 +161,7 @@ def _matched(task: Supervised, data: DataModule) -> list[int]:
     def node(name: str) -> int:
         with suppress(InputError):  # A class comes before a group of the same name.
             return known[name] if name in known else node_named(flat, name, str(data.root))
-        return node_named(answer_tree(task), name, str(data.root))
+        return node_named(task.answer_tree, name, str(data.root))
 
     nodes = {name: node(name) for name in data.classes}
     groups = [name for name in nodes if nodes[name] >= len(known)]
@@ -181,3 +181,12 @@ def _update(run: Run, task: Supervised, scores: dict[str, Any]) -> None:
         file.unlink(missing_ok=True)
     elif run.pictures.is_dir():
         write(file, picture.render([subject], "png"))
+
+
+def _store(calibrated: Calibrated, file: Path) -> None:
+    """Put it into the checkpoint of its weights, whose other contents stay as they are."""
+    checkpoint, mode = read_checkpoint(file), file.stat().st_mode
+    if (plain := calibrated.to_dict(checkpoint["state_dict"])) is None:
+        raise InputError(f"{file} does not hold the weights that were calibrated. Calibrate it again.")
+    write_checkpoint(checkpoint | {"calibration": plain}, file.resolve())
+    file.chmod(mode)

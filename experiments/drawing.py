@@ -120,8 +120,8 @@ def _add_data(
         batches = validation_batches(data)
         scoring = with_progress(batches, len(batches), f"Scoring {source}")
         for batch in scoring:
-            task.observe_batch(move_data_to_device(batch, task.device))
-        subject.confusion = task.confusion.compute()[0]
+            task.observe(move_data_to_device(batch, task.device))
+        subject.confusion = task.tally.confusion.compute()[0]
 
 
 def _data(task: Task, source: str, root: str | None, trust_code: bool) -> DataModule:

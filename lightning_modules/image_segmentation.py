@@ -11,7 +11,8 @@ from torch.autograd import grad
 from torch.nn.functional import interpolate
 
 from heads.geometry.precision import no_autocast
-from lightning_modules import tiles
+from lightning_modules import windows
+from lightning_modules.answers.decisions import decide
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.supervised import Batch, Supervised
 from lightning_modules.warm_start import record_backbone
@@ -53,18 +54,9 @@ class ImageSegmentation(Supervised):
         coarse = self._coarse(batch["image"]).movedim(-1, 1)
         with no_autocast(coarse):
             fine = interpolate(coarse, scale_factor=DeepLab.stride, mode="bilinear")[..., :height, :width]
-            if "size" in batch and (size := tiles.size_of(batch)) != (height, width):
+            if "size" in batch and (size := _size_of(batch)) != (height, width):
                 fine = interpolate(fine, size, mode="bilinear")
         return fine.movedim(1, -1)
-
-    def feature_rows(self, image: Tensor) -> Callable[[slice], Tensor]:
-        """Runs the network on one image, and gives a function from some of its rows to their ``features``."""
-        if self._overrides("features"):
-            return self.features({"image": image[None]})[0].__getitem__
-        return partial(_upsampled, self._coarse(image[None])[0], width=image.shape[-1])
-
-    def observe_batch(self, batch: Batch) -> Tensor:
-        return super().observe_batch(batch) if tiles.fits(self, batch) else tiles.observe(self, batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Features that would be too large are upsampled in strips: as scores, if the head is linear."""
@@ -75,14 +67,55 @@ class ImageSegmentation(Supervised):
         features = self._coarse(batch["image"])
         maps = self.head(features) / self.head.temperature if self.head.is_linear else features
         losses = [self._summed_loss(coarse, labels) for coarse, labels in zip(maps, target, strict=True)]
-        loss = torch.stack(losses).sum() / self._mean_weight(target)
+        loss = torch.stack(losses).sum() / self.criterion.mean_weight(target)
         self.log_step(loss, features)
         return loss
 
+    def fits(self, batch: Batch) -> bool:
+        """Whether evaluation can hold the batch's features whole."""
+        pixels = math.prod(_size_of(batch))
+        return pixels <= windows.WHOLE and len(batch["image"]) * pixels * self.head.dim <= self.max_scores
+
+    def pieces(self, image: Tensor, size: tuple[int, int]) -> windows.Pieces:
+        """The ``features`` of one image, whose file has this ``size``, within bounded memory."""
+
+        def network(window: Tensor) -> Callable[[slice], Tensor]:
+            images = window[None].to(self.device)
+            if self._overrides("features"):
+                return self.features({"image": images})[0].__getitem__
+            return partial(_upsampled, self._coarse(images)[0], width=window.shape[-1])
+
+        return windows.pieces(network, image, size, self.head.dim)
+
+    def observe(self, batch: Batch) -> Tensor:
+        if self.fits(batch):
+            return super().observe(batch)
+        pieces = [self.pieces(image, _size_of(batch)) for image in batch["image"]]
+        samples = zip(pieces, batch["target"], self.tally.indices(batch, len(pieces)).tolist(), strict=True)
+        return torch.stack([self.tally.add_pieces(self.head, *sample) for sample in samples])
+
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        if self.classes_suffice and not tiles.fits(self, batch):
-            return tiles.classes(self, batch)
-        return super().predict_step(batch, batch_idx)
+        if self.fits(batch) or not self.classes_suffice:
+            return super().predict_step(batch, batch_idx)
+        predicted = torch.empty(len(batch["image"]), *_size_of(batch), dtype=torch.int32)
+        for image, labels in zip(batch["image"], predicted, strict=True):
+            for place, features in self.pieces(image, _size_of(batch)):
+                labels[place] = decide(self.head, features)[0].cpu()
+        return predicted
+
+    def thinned(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """The batch and its features at every few pixels, which is enough for a picture."""
+        size, images = _size_of(batch), batch["image"]
+        step = math.ceil((len(images) * math.prod(size) / windows.most_pixels(self.head.dim)) ** 0.5)
+        shape = len(images), *(math.ceil(side / step) for side in size), self.head.dim
+        features = torch.empty(shape, device=self.device)
+        for image, grid in zip(images, features, strict=True):
+            for (rows, columns), piece in self.pieces(image, size):
+                place = tuple(slice(-(-s.start // step), -(-s.stop // step)) for s in (rows, columns))
+                grid[place] = piece[-rows.start % step :: step, -columns.start % step :: step]
+        image_step = max(step * images.shape[-1] // size[1], 1)
+        changes = {"target": batch["target"][:, ::step, ::step].long()} if "target" in batch else {}
+        return batch | changes | {"image": images[..., ::image_step, ::image_step]}, features
 
     def _coarse(self, images: Tensor) -> Tensor:
         """``(B, h, w, dim)``, at the decoder's stride."""
@@ -98,14 +131,15 @@ class ImageSegmentation(Supervised):
         parameters = () if self.head.is_linear else self.head.parameters()
         inputs = [x for x in (coarse, *parameters) if x.requires_grad]
         total, gradients = coarse.new_zeros(()), [torch.zeros_like(x) for x in inputs]
-        height = max(tiles.most_pixels(coarse.shape[-1]) // target.shape[1], 1)
+        height = max(windows.most_pixels(coarse.shape[-1]) // target.shape[1], 1)
         for top in range(0, len(target), height):
             labels = target[top : top + height]
             fine = _upsampled(coarse, slice(top, top + len(labels)), target.shape[1]).flatten(0, 1)
             if self.head.is_linear:
-                loss = self._loss_given(fine.log_softmax(1), labels.flatten()) * self._weight(labels)
+                mean = self.criterion.of_log_probs(self.head, fine.log_softmax(1), labels.flatten())
             else:
-                loss = self._head_loss(fine, labels.flatten()) * self._weight(labels)
+                mean = self.criterion.of_features(self.head, fine, labels.flatten())
+            loss = mean * self.criterion.weight(labels)
             total += loss.detach()
             for gradient, part in zip(gradients, grad(loss, inputs, materialize_grads=True), strict=True):
                 gradient += part
@@ -114,6 +148,12 @@ class ImageSegmentation(Supervised):
 
     def _overrides(self, *methods: str) -> bool:
         return any(getattr(type(self), name) is not getattr(ImageSegmentation, name) for name in methods)
+
+
+def _size_of(batch: Batch) -> tuple[int, int]:
+    """The height and width of a batch's files."""
+    height, width = batch["size"][0].tolist() if "size" in batch else batch["image"].shape[-2:]
+    return height, width
 
 
 def _upsampled(coarse: Tensor, rows: slice, width: int) -> Tensor:

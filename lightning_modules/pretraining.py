@@ -16,7 +16,7 @@ from lightning_modules.backbones.vit import MaskedViT
 from lightning_modules.hmsn import CLIP, EuclideanProjector, Health, HyperbolicProjector, Objective
 from lightning_modules.probes.knn import NEIGHBOURS, knn_predict
 from lightning_modules.task import Task
-from lightning_modules.warm_start import record_backbone
+from lightning_modules.warm_start import record_backbone, start_pretraining
 
 
 class Pretraining(Task):
@@ -93,7 +93,8 @@ class Pretraining(Task):
 
         config = record_backbone(self, backbone, backbone_config)
         self.backbone = MaskedViT(backbone, backbone_options, pretrained, config)
-        self.load_starting_backbone()
+        if self.init_from is not None:
+            start_pretraining(self, self.init_from)
         self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **head_options or {})
         sizes = self.backbone.width, projector_width, dim
         curvature = projector_curvature or self.head.curvature or 1.0

@@ -13,6 +13,10 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
+def rank() -> int:
+    return dist.get_rank() if world_size() > 1 else 0
+
+
 def stack(tensor: Tensor) -> Tensor:
     """Every rank's ``tensor``, all of one shape, along a new first dimension."""
     tensor = tensor.detach()

@@ -1,31 +1,26 @@
-"""The loss and the scores that classification and both segmentations share."""
+"""What classification and both segmentations share: all but how a batch becomes features."""
 
 import logging
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 import heads
-from heads import IGNORE_INDEX, Calibration, Hierarchy, InputError
-from heads.blocks import chunk_elements
-from heads.calibration.paths import Among
+from heads import Calibration, Hierarchy, InputError
+from heads.calibration.paths import Among, flat_tree
 from heads.geometry.precision import at_least_float32, no_autocast
-from lightning_modules import ranks
-from lightning_modules.answers.calibrated import KEY, Calibrated, Source, fingerprint
-from lightning_modules.answers.held_out import Collector
-from lightning_modules.losses import GroupLoss
-from lightning_modules.metrics import Confusion, summarize
-from lightning_modules.standardizing import Standardize
+from lightning_modules import ranks, warm_start
+from lightning_modules.answers.calibrated import Calibrated, Source, fingerprint
+from lightning_modules.answers.decisions import Answering
+from lightning_modules.answers.held_out import Tally
+from lightning_modules.losses import Criterion
+from lightning_modules.metrics import summarize
 from lightning_modules.task import Task
 
 Batch = dict[str, Any]
-EVALUATION_SCORES = 2**21
-"""Scores that the head computes at a time outside training, on a CPU."""
 
 
 class Supervised(Task):
@@ -58,8 +53,6 @@ class Supervised(Task):
 
     dense: ClassVar[bool]
     """Whether a sample has a target for each of its pixels or points."""
-    class_weights: Tensor | None
-    node_weights: Tensor | None
 
     def __init__(
         self,
@@ -82,7 +75,6 @@ class Supervised(Task):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep_head = keep_head
         self.hparams.pop("keep_head", None)  # Like init_from, it only says how a run starts.
         if dim is not None and dim < 1:
             raise InputError(f"model.dim is {dim}; it must be at least 1, or null.")
@@ -93,45 +85,24 @@ class Supervised(Task):
                 raise InputError(f"model.{option} is {share}; it must be at least 0 and below 1.")
         if not 0 <= level_weight < math.inf:
             raise InputError(f"model.level_weight is {level_weight}; it must be a number of at least 0.")
-        self.dropout, self._smoothing, self._asked_flip = dropout, label_smoothing, flip
-        self.standardize: nn.Module = nn.Identity()
         self.classes, self.freeze_backbone, self.max_scores = list(classes), freeze_backbone, max_scores
+        self.dropout, self.keep_head, self._asked_flip = dropout, keep_head, flip
         self.tree = None if hierarchy is None else Hierarchy.from_dict(hierarchy)
-        self.group_loss = None if self.tree is None else GroupLoss(self.tree)
-        has_levels = self.group_loss is not None and len(self.group_loss.ancestors) > 0 and len(classes) > 1
-        self.level_weight = level_weight if has_levels else 0.0
-        weights = None if class_weights is None else torch.tensor(class_weights)
-        self.register_buffer("class_weights", weights, persistent=False)
-        self.register_buffer("node_weights", None, persistent=False)
-        self.has_coarse_targets = False
-        self.confusion = Confusion(len(classes))
+        self.standardize: nn.Module = nn.Identity()
+        self.criterion = Criterion(self.tree, class_weights, label_smoothing, level_weight)
+        self.tally = Tally(len(classes))
         self.latest_confusion: Tensor | None = None
         """The matrix of the latest evaluation, over all ranks. With many classes it is a sparse tensor."""
-        self.held_out = Collector()
         self.calibrated: Calibrated | None = None
         """The latest calibration. ``calibration`` gives it only while the weights are the same."""
         self._fitted = False
         self.use_flip(flip)
 
-    def use_flip(self, flip: bool | None) -> None:
-        """Set the option ``flip``, which ``uses_flip`` then holds."""
-        if flip and not self.dense:
-            raise InputError(f"flip is for pixels and points, not for the task {self.name!r}. Leave it out.")
-        self.uses_flip = bool(self.calibrated and self.calibrated.flip) if flip is None else flip
-        if self.calibrated is not None and self.calibrated.flip != self.uses_flip:
-            logging.getLogger("horolab").warning(
-                f"The model is calibrated {'without' if flip else 'with'} flip, so these probabilities are "
-                f"not calibrated. `horolab calibrate RUN --flip {str(flip).lower()}` changes that."
-            )
-
-    @property
-    def confusion_matrix(self) -> Tensor | None:
-        """``latest_confusion`` as an ordinary (K, K) tensor, which takes 8K² bytes."""
-        return None if self.latest_confusion is None else self.latest_confusion.to_dense()
+    # The method
 
     def attach(self, backbone: nn.Module, width: int) -> None:
         """Put the linear map and the head on a backbone whose features have ``width`` channels."""
-        dim, options = self.hparams["dim"], self.hparams["head_options"] or {}
+        head, dim, options = self.hparams["head"], self.hparams["dim"], self.hparams["head_options"] or {}
         self.backbone = backbone
         if self.hparams["standardize"]:
             self.standardize = Standardize(width)
@@ -142,35 +113,16 @@ class Supervised(Task):
             self.embedding = nn.Identity() if dim is None else nn.Linear(width, dim)
         if dim is not None and self.hparams["kaiming_init"]:
             nn.init.kaiming_normal_([*self.embedding.modules()][-1].get_parameter("weight"))
-        self.head = heads.create(
-            self.hparams["head"],
-            dim=dim or width,
-            num_classes=len(self.classes),
-            hierarchy=self.tree,
-            **options,
-        )
-        if self._smoothing and not self.head.softmax_loss:
+        self.head = heads.create(head, dim or width, len(self.classes), self.tree, **options)
+        if self.criterion.smoothing and not self.head.softmax_loss:
             raise InputError(
-                f"model.label_smoothing needs a softmax loss, which the head {self.hparams['head']} does not "
-                "have.\nLeave the option out, or choose another head."
+                f"model.label_smoothing needs a softmax loss, which the head {head} does not have.\n"
+                "Leave the option out, or choose another head."
             )
-        self.load_starting_backbone()
+        if self.init_from is not None:
+            warm_start.start_supervised(self, self.init_from)
         if self.freeze_backbone:
             backbone.requires_grad_(False).eval()
-
-    def expect_coarse_targets(self) -> None:
-        """Let a training target be a group's node in the tree. Our DataModules call for this themselves.
-
-        The task is told, because looking at each batch's targets would stall a GPU.
-        """
-        if self.group_loss is None:
-            raise InputError(
-                "The data has coarse labels, but the task has no label tree.\n"
-                "Build the task with hierarchy=data.tree."
-            )
-        self.has_coarse_targets = True
-        if self.class_weights is not None:
-            self.node_weights = self.group_loss.node_weights(self.class_weights)
 
     def features(self, batch: Batch) -> Tensor:
         """``(..., dim)``, one row for each of the batch's targets, made with ``embed``."""
@@ -201,39 +153,57 @@ class Supervised(Task):
         """The head's scores, ``(..., K)``."""
         return self.head(self.features(batch))
 
+    def loss(self, features: Tensor, target: Tensor) -> Tensor:
+        """The head's loss. Its mean over the ranks is the mean over all their labelled targets."""
+        rows = max(self.max_scores // len(self.classes), 1)
+        return self.criterion(self.head, features.flatten(0, -2), target.flatten(), rows)
+
+    def expect_coarse_targets(self) -> None:
+        """Let a training target be a group's node in the tree. With our DataModules this is automatic."""
+        self.criterion.expect_coarse_targets()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        features = self.features(batch)
+        loss = self.loss(features, batch["target"])
+        self.log_step(loss, features)
+        return loss
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.backbone.train(mode and not self.freeze_backbone)
         return self
 
-    def loss(self, features: Tensor, target: Tensor) -> Tensor:
-        """The head's loss. Its mean over the ranks is the mean over all their labelled targets."""
-        features, target = features.flatten(0, -2), target.flatten()
-        rows = max(self.max_scores // len(self.classes), 1)
-        if len(target) <= rows:
-            loss = self._head_loss(features, target)
-            if ranks.world_size() == 1:
-                return loss
-            return loss * self._weight(target) / self._mean_weight(target)
-        parts = [
-            checkpoint(self._head_loss, chunk, labels, use_reentrant=False) * self._weight(labels)
-            for chunk, labels in zip(features.split(rows), target.split(rows), strict=True)
-        ]
-        return torch.stack(parts).sum() / self._mean_weight(target)
+    # Scores and answers
 
-    def log_prob_chunks(self, features: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """The rows of ``features`` a few at a time, each chunk with its log-probabilities."""
-        scores = chunk_elements(features.device, EVALUATION_SCORES)
-        for chunk in features.flatten(0, -2).split(max(scores // len(self.classes), 1)):
-            yield chunk, self.head.log_probs(chunk)
+    def observe(self, batch: Batch) -> Tensor:
+        """Note an evaluation batch for ``score``, and return its predicted classes."""
+        target = batch["target"]
+        sizes = [part.numel() for part in self.per_sample(target, batch)] if self.dense else None
+        indices = self.tally.indices(batch, len(sizes or target))
+        return self.tally.add(self.head, self.features(batch), target, indices, sizes)
 
-    def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's predicted class and that class's probability, within bounded memory."""
-        labels, probabilities = [], []
-        for chunk, log_probs in self.log_prob_chunks(features):
-            labels.append(self.head.predict_given(chunk, log_probs))
-            probabilities.append(log_probs.gather(1, labels[-1][:, None]).exp())
-        return torch.cat(labels).view(features.shape[:-1]), torch.cat(probabilities).view(features.shape[:-1])
+    def score(self, source: Source | None = None) -> dict[str, Any]:
+        """The scores of what all ranks have observed, if anything was labelled. Every rank must call it.
+
+        Args:
+            source: Where the samples come from. Given that, the model is calibrated on them.
+        """
+        matrix, calibration_error, rows = self.tally.finish()
+        if rows is None:
+            return {}
+        self.latest_confusion = matrix
+        scores = {**summarize(matrix, self.classes, self.tree, self.dense), "ece": calibration_error}
+        if source is not None:
+            weights, flip = fingerprint(self.state_dict()), self.uses_flip
+            self.calibrated = Calibrated.fit(self.head, self.answer_tree, rows, source, weights, flip)
+        if self.calibrated is not None and self.calibration() is not None:
+            scores |= self.calibrated.assess(self.head, self.answer_tree, rows, matrix)
+        return scores
+
+    @property
+    def answer_tree(self) -> Hierarchy:
+        """The label tree or, if there is none, the classes under one root."""
+        return self.tree or flat_tree(self.classes)
 
     def calibration(self, among: Among | None = None) -> Calibration | None:
         """The calibration of the present weights and ``flip``, if any, for all classes or ``among`` some.
@@ -244,51 +214,67 @@ class Supervised(Task):
             return None
         if self.calibrated.weights != fingerprint(self.state_dict()):
             return None
-        return self.calibrated.adapted(self, among)
+        return self.calibrated.adapted(self.head, self.answer_tree, among)
 
-    def observe(self, batch: Batch, features: Tensor) -> Tensor:
-        """Note an evaluation batch for ``score``, and return its predicted classes."""
-        predicted, confidence = self.decide(features)
-        self.confusion.update(predicted, confidence, batch["target"])
-        self.held_out.add(self, batch, features, confidence)
-        return predicted
+    def answering(
+        self, threshold: float | None = None, accuracy: float | None = None, among: Among | None = None
+    ) -> Answering:
+        """What turns this model's features into answers, with its calibration if it has one."""
+        calibration = self.calibration(None if accuracy is None else among)
+        if accuracy is not None and calibration is None:
+            differs = self.calibrated is not None and self.calibrated.flip != self.uses_flip
+            flip = f" --flip {str(self.uses_flip).lower()}" * differs
+            raise InputError(
+                f"This checkpoint has no calibration{flip and f' for{flip}'}, which an accuracy needs.\n"
+                f"Run `horolab calibrate RUN{flip}` once. Its --data.root DIR names other labelled data."
+            )
+        return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among)
 
-    def observe_batch(self, batch: Batch) -> Tensor:
-        """``observe`` with the batch's own features, which a task need not hold all at once."""
-        return self.observe(batch, self.features(batch))
+    def use_flip(self, flip: bool | None) -> None:
+        """Set the option ``flip``, which ``uses_flip`` then holds."""
+        if flip and not self.dense:
+            raise InputError(f"flip is for pixels and points, not for the task {self.name!r}. Leave it out.")
+        self.uses_flip = bool(self.calibrated and self.calibrated.flip) if flip is None else flip
+        if self.calibrated is not None and self.calibrated.flip != self.uses_flip:
+            logging.getLogger("horolab").warning(
+                f"The model is calibrated {'without' if flip else 'with'} flip, so these probabilities are "
+                f"not calibrated. `horolab calibrate RUN --flip {str(flip).lower()}` changes that."
+            )
 
-    def score(self, source: Source | None = None) -> dict[str, Any]:
-        """The scores of what all ranks have observed, if anything was labelled. Every rank must call it.
+    # Lightning's hooks
 
-        Args:
-            source: Where the samples come from. Given that, the model is calibrated on them.
-        """
-        (matrix, calibration_error), held_out = self.confusion.compute(), self.held_out.gather()
-        matrix = matrix.clone()
-        self.confusion.reset()
-        if held_out is None:
-            return {}
-        self.latest_confusion = matrix
-        scores = {**summarize(matrix, self.classes, self.tree, self.dense), "ece": float(calibration_error)}
-        if source is not None:
-            self.calibrated = Calibrated.on(held_out, self, source)
-        if self.calibrated is not None and self.calibration() is not None:
-            scores |= self.calibrated.assess(self, held_out, matrix)
-        return scores
+    def take_data(self, data: Any, training: bool) -> None:
+        super().take_data(data, training)
+        if not data.classes:
+            return
+        if self.classes != list(data.classes):
+            raise InputError(
+                f"The task has the classes {self.classes!r:.120}, but the DataModule has "
+                f"{data.classes!r:.120}.\nBuild the task with classes=data.classes."
+            )
+        if data.tree and self.tree is None and training:
+            logging.getLogger("horolab").warning(
+                "The DataModule has a label tree, but the task was built without hierarchy=data.tree. "
+                "Its head, scores and answers will not use the tree."
+            )
+        if data.tree and self.tree not in (None, Hierarchy.from_dict(data.tree)):
+            raise InputError(
+                "The task and the DataModule have different label trees.\n"
+                "Build the task with hierarchy=data.tree."
+            )
+        if training and self.criterion.class_weights is None and data.loss_weights is not None:
+            self.hparams["class_weights"] = data.loss_weights
+            self.criterion.class_weights = torch.tensor(data.loss_weights)
+        if training and data.coarse_labels:
+            self.expect_coarse_targets()
 
     def on_train_start(self) -> None:
         self._fitted = True
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        features = self.features(batch)
-        loss = self.loss(features, batch["target"])
-        self.log_step(loss, features)
-        return loss
-
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         if "target" not in batch:
             raise InputError("This split has no labels to score. `horolab predict` writes its predictions.")
-        return {"predicted": self.observe_batch(batch)}
+        return {"predicted": self.observe(batch)}
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
@@ -300,79 +286,57 @@ class Supervised(Task):
     def on_validation_epoch_end(self) -> None:
         # The weights that training ends on may not have been validated until now.
         due = self.trainer.state.fn == "fit" or (self._fitted and self.calibration() is None)
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        self._score("val", Source.of(data) if due and not self.trainer.sanity_checking else None)
+        data = self.data
+        source = Source() if data is None else Source(data.validation_source, data.validation_is_random)
+        self.report(self.score(source if due and not self.trainer.sanity_checking else None), "val")
 
     def on_test_epoch_end(self) -> None:
-        self._score("test")
+        self.report(self.score(), "test")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY] = self.calibrated and self.calibrated.describing(checkpoint["state_dict"])
+        checkpoint["calibration"] = self.calibrated and self.calibrated.to_dict(checkpoint["state_dict"])
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         super().restore(checkpoint)
-        self.calibrated = Calibrated.saved_in(checkpoint)
+        self.calibrated = (saved := checkpoint.get("calibration")) and Calibrated.from_dict(saved)
         self.use_flip(self._asked_flip if self.calibrated is None else None)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self.calibrated = Calibrated.saved_in(checkpoint)
+        self.calibrated = (saved := checkpoint.get("calibration")) and Calibrated.from_dict(saved)
         if not self.resuming:
             self.use_flip(self._asked_flip)
         # Weights from before calibrations existed answer as they did, until they are trained on.
-        self._fitted = self.resuming and KEY in checkpoint
-        saved = checkpoint["hyper_parameters"]["hierarchy"]
-        tree_matters = self.head.needs_hierarchy or self.resuming
-        if tree_matters and self.tree != (saved and Hierarchy.from_dict(saved)):
+        self._fitted = self.resuming and "calibration" in checkpoint
+        tree = checkpoint["hyper_parameters"]["hierarchy"]
+        if (self.head.needs_hierarchy or self.resuming) and self.tree != (tree and Hierarchy.from_dict(tree)):
             raise InputError(
                 "The checkpoint was trained with another label tree than this run has.\n"
                 "Restore the tree file, or start a new run with another RUN (--run)."
             )
 
-    def _score(self, stage: str, source: Source | None = None) -> None:
-        if scores := self.score(source):
-            self.report(scores, stage)
-        elif not self.trainer.sanity_checking:
-            raise InputError(f"Every target of the {stage} split is ignored, so there is nothing to score.")
 
-    def _head_loss(self, features: Tensor, target: Tensor) -> Tensor:
-        own = partial(self.head.loss, features, ignore_index=IGNORE_INDEX, weight=self.class_weights)
-        if self.has_coarse_targets or self.level_weight or self._smoothing:
-            return self._loss_given(self.head.log_probs(features), target, own)
-        return own(target)
+class Standardize(nn.Module):
+    """Centres features, and divides them all by one deviation. The first training batch sets both.
 
-    def _loss_given(
-        self, log_probs: Tensor, target: Tensor, own: Callable[[Tensor], Tensor] | None = None
-    ) -> Tensor:
-        """Classes are learned by the head's ``own`` loss, or by cross-entropy; groups by ``log_probs``."""
-        weights, nodes, is_group = self._weights(target), target.clamp_min(0), target >= len(self.classes)
-        total = weights.sum().clamp_min(1e-12)
-        share = weights.to(log_probs.dtype) / total
-        if self.group_loss is not None and self.has_coarse_targets:
-            entropies = self.group_loss(log_probs, nodes) * share
-        else:
-            entropies = -log_probs.gather(1, nodes[:, None].long())[:, 0] * share
-        loss = cross_entropy = entropies.sum()
-        if own is not None:
-            of_classes = own(target.masked_fill(is_group, IGNORE_INDEX)) * (share * ~is_group).sum()
-            loss = of_classes + (entropies * is_group).sum()
-        if self._smoothing:
-            # As a correction, it leaves any margin or penalty in the head's own loss as it is.
-            spread = -(log_probs if self.class_weights is None else log_probs * self.class_weights).mean(1)
-            loss = loss + self._smoothing * ((spread * (weights > 0)).sum() / total - cross_entropy)
-        if self.group_loss is not None and self.level_weight:
-            loss = loss + self.level_weight * (self.group_loss.over_levels(log_probs, nodes) * share).sum()
-        return loss
+    A deviation for each channel, as in batch norm, would raise the noise of rarely active channels.
+    """
 
-    def _weights(self, target: Tensor) -> Tensor:
-        labelled = target != IGNORE_INDEX
-        weights = self.node_weights if self.has_coarse_targets else self.class_weights
-        return labelled if weights is None else weights[target * labelled] * labelled
+    mean: Tensor
+    deviation: Tensor
 
-    def _weight(self, target: Tensor) -> Tensor:
-        return self._weights(target).sum().float()
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.zeros(()))
+        self._is_set = False  # Spares a GPU the wait for a look at `deviation` in every step.
 
-    def _mean_weight(self, target: Tensor) -> Tensor:
-        """Over the ranks."""
-        return ranks.stack(self._weight(target)).mean(0).clamp_min(1e-12)
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and not self._is_set:
+            if not self.deviation:
+                rows = features.detach().flatten(0, -2)
+                self.mean.copy_(ranks.stack(rows.mean(0)).mean(0))
+                self.deviation.copy_(ranks.stack((rows - self.mean).square().mean()).mean().sqrt())
+            self._is_set = True
+        return (features - self.mean) / self.deviation.where(self.deviation > 0, 1)

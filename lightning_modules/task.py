@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.callbacks import StochasticWeightAveraging
+from lightning.pytorch.callbacks import BaseFinetuning, StochasticWeightAveraging
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -18,8 +19,6 @@ from heads._support.errors import InputError
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules.checkpoints import stamp
 from lightning_modules.optimization import Optimization
-from lightning_modules.setting_up import check_callbacks, take_from_data
-from lightning_modules.warm_start import load_backbone
 
 
 class Task(lightning.LightningModule):
@@ -83,19 +82,48 @@ class Task(lightning.LightningModule):
         names = getattr(self.backbone, "undecayed", ())
         return tuple(f"backbone.{name}" for name in names)
 
-    def load_starting_backbone(self) -> None:
-        """Copy the backbone of ``init_from``, if there is one."""
-        if self.init_from is not None:
-            load_backbone(self, self.init_from)
+    @property
+    def data(self) -> Any:
+        """The Trainer's DataModule, if it is one of ours."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        return data if hasattr(type(data), "loss_weights") else None
+
+    def take_data(self, data: Any, training: bool) -> None:
+        """Take what the checkpoint needs from one of our DataModules, and refuse any disagreement."""
+        if training and self.trainer.overfit_batches:
+            raise InputError(
+                "trainer.overfit_batches would replace the sampler that seeds each sample's augmentation.\n"
+                "To check that a model can overfit, train on a folder with a few samples."
+            )
+        # In an unseeded program each rank has its own seed, and their shares of an epoch would overlap.
+        data.seed = self.trainer.strategy.broadcast(data.seed)
+        if not self.preprocessing or (training and data.preprocessing):
+            self.preprocessing = self.hparams["preprocessing"] = data.preprocessing
 
     def setup(self, stage: str) -> None:
-        take_from_data(self, self.trainer.datamodule, stage == "fit")  # type: ignore[attr-defined]
+        if self.data is not None:
+            self.take_data(self.data, stage == "fit")
+        elif not is_overridden("on_before_batch_transfer", self):
+            # As a method, the hook would draw a warning from Lightning in every run with a DataModule.
+            self.on_before_batch_transfer = _name_pair  # type: ignore[method-assign]
         if stage != "fit":
             return
-        check_callbacks(self, self.trainer)
+        self._check_finetuning()
         per_class = ("classes", "hierarchy", "class_weights")
         for logger in self.loggers if self.trainer.enable_autolog_hparams else ():
             logger.log_hyperparams({k: v for k, v in self.hparams.items() if k not in per_class})
+
+    def _check_finetuning(self) -> None:
+        """Refuse the uses of Lightning's fine-tuning callbacks that would go wrong in silence."""
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        for name in (type(c).__name__ for c in callbacks if isinstance(c, BaseFinetuning)):
+            if self.trainer.world_size > 1:
+                raise InputError(
+                    f"{name} works on one device only: DDP does not average the gradients of weights that "
+                    "were frozen at the start.\nUse one device, or a low model.optimizer.backbone_lr instead."
+                )
+            if self.hparams.get("freeze_backbone"):
+                raise InputError(f"{name} unfreezes the backbone, so model.freeze_backbone must be false.")
 
     def configure_optimizers(self) -> Optimizer:
         self.total_steps = self.trainer.estimated_stepping_batches
@@ -165,6 +193,10 @@ class Task(lightning.LightningModule):
 
     def report(self, scores: dict[str, Any], stage: str) -> None:
         """Keep and log an evaluation's scores, which are the same on every rank."""
+        if not scores:
+            if self.trainer.sanity_checking:
+                return
+            raise InputError(f"Every target of the {stage} split is ignored, so there is nothing to score.")
         self.scores, self.scored_step = scores, self.global_step
         numbers = {f"{stage}/{name}": value for name, value in scores.items() if isinstance(value, float)}
         self.log_dict(numbers, sync_dist=True)
@@ -212,6 +244,11 @@ def check_length(*limits: float | None) -> None:
     """Refuse a run that none of these counts of steps or epochs ends: the schedules span the run."""
     if not any(limit and 0 < limit < float("inf") for limit in limits):
         raise InputError("The run has no length. Set trainer.max_epochs or trainer.max_steps.")
+
+
+def _name_pair(batch: Any, dataloader_idx: int) -> Any:
+    """A plain dataset's (image, target) as a batch of ours."""
+    return dict(zip(("image", "target"), batch, strict=False)) if isinstance(batch, list | tuple) else batch
 
 
 _FIXED = ("head", "dim", "hidden", "backbone", "classes", "output_stride", "num_prototypes")

@@ -18,6 +18,7 @@ from lightning_modules.backbones.catalog import building
 from lightning_modules.backbones.deeplab import DECODER_OPTIONS
 from lightning_modules.checkpoints import read_checkpoint
 
+_log = logging.getLogger("horolab")
 Weights = Mapping[str, Tensor]
 _HEAD = ("head", "dim", "hidden", "standardize")
 _WRAPPER = re.compile(r"^(network|encoder\.model(\.model|\.body)?)\.")
@@ -25,20 +26,16 @@ _WRAPPER = re.compile(r"^(network|encoder\.model(\.model|\.body)?)\.")
 
 def inherited_options(checkpoint: dict[str, Any], task: str, keep_head: bool = False) -> dict[str, Any]:
     """The model options under which a new run of ``task`` fits ``checkpoint``."""
-    saved, same_task = (
-        {"standardize": False} | checkpoint["hyper_parameters"],
-        checkpoint["horolab"]["task"] == task,
-    )
+    saved = {"standardize": False} | checkpoint["hyper_parameters"]
+    same_task = checkpoint["horolab"]["task"] == task
     names = ["backbone", "backbone_options"]
     if keep_head and same_task:
         names += [*_HEAD, "head_options", "output_stride"]
     options = {name: saved[name] for name in names if name in saved}
-    for name, left in {
-        "backbone_options": () if same_task else DECODER_OPTIONS,
-        "head_options": ["init"],
-    }.items():
-        if options.get(name):  # A file of prototypes was written for the earlier classes.
-            options[name] = {key: value for key, value in options[name].items() if key not in left}
+    # A file of prototypes was written for the earlier classes, and a decoder for the earlier task.
+    dropped = {"head_options": ["init"], "backbone_options": () if same_task else DECODER_OPTIONS}
+    for name in filter(options.get, dropped):
+        options[name] = {key: value for key, value in options[name].items() if key not in dropped[name]}
     return options
 
 
@@ -58,33 +55,26 @@ def record_backbone(task: Any, backbone: str, config: dict[str, Any] | None) -> 
     return config
 
 
-def load_backbone(task: Any, path: str) -> None:
+def start_pretraining(task: Any, path: str) -> None:
+    """Copy a checkpoint's backbone into ``task``, and say so."""
+    kept = _take_backbone(task, read_checkpoint(path), path)
+    _log.warning(f"Starting from {path}. {kept} The projector and the prototypes are new.")
+
+
+def start_supervised(task: Any, path: str) -> None:
     """Copy a checkpoint's backbone into ``task``, and with ``keep_head`` its head. Says what was kept."""
     checkpoint = read_checkpoint(path)
-    said = [f"Starting from {path}.", _take_backbone(task, checkpoint, path)]
-    misfit = _head_misfit(task, checkpoint)
-    if getattr(task, "keep_head", False):
-        if misfit:
-            raise InputError(
-                f"model.keep_head cannot keep the head of {path}: {misfit}.\n"
-                "Match that run's options, or leave model.keep_head out."
-            )
-        said.append(_take_head(task, checkpoint))
-    elif not hasattr(task, "classes"):
-        said.append("The projector and the prototypes are new.")
-    else:
-        said.append("The linear map and the head are new.")
-        saved = checkpoint["hyper_parameters"]
-        if checkpoint["horolab"]["task"] == task.name and set(saved.get("classes", ())) & set(task.classes):
-            said.append("To keep them for the classes that both runs share, add --model.keep_head true.")
-    logging.getLogger("horolab").warning(" ".join(said))
+    kept = _take_backbone(task, checkpoint, path)
+    rest = _take_head(task, checkpoint, path) if task.keep_head else "The linear map and the head are new."
+    is_alike = checkpoint["horolab"]["task"] == task.name and not task.keep_head
+    if is_alike and set(checkpoint["hyper_parameters"].get("classes", ())) & set(task.classes):
+        rest += " To keep them for the classes that both runs share, add --model.keep_head true."
+    _log.warning(f"Starting from {path}. {kept} {rest}")
 
 
 def _take_backbone(task: Any, checkpoint: dict[str, Any], path: str) -> str:
-    from lightning_modules import TASKS, Task  # The package imports this module.
-
     their_task = checkpoint["horolab"]["task"]
-    theirs = _part(checkpoint, TASKS.get(their_task, Task).kept_backbone)
+    theirs = _part(checkpoint, "target_backbone" if their_task == "pretrain" else "backbone")
     ours = task.backbone.state_dict()
     if _has_decoder(theirs) == _has_decoder(ours):
         try:
@@ -150,19 +140,18 @@ def _misfit(theirs: Weights, ours: Weights, unmatched: set[str]) -> str:
     return "; ".join(found)
 
 
-def _head_misfit(task: Any, checkpoint: dict[str, Any]) -> str:
-    if (theirs := checkpoint["horolab"]["task"]) != task.name:
-        return f"it is of the task {theirs!r}, and this run of {task.name!r}"
-    saved = {"standardize": False} | checkpoint["hyper_parameters"]
-    return ", ".join(
-        f"model.{name} is {saved.get(name)} there and {task.hparams.get(name)} here"
-        for name in _HEAD
-        if saved.get(name) != task.hparams.get(name)
-    )
-
-
-def _take_head(task: Any, checkpoint: dict[str, Any]) -> str:
-    saved = checkpoint["hyper_parameters"]
+def _take_head(task: Any, checkpoint: dict[str, Any], path: str) -> str:
+    saved, theirs = {"standardize": False} | checkpoint["hyper_parameters"], checkpoint["horolab"]["task"]
+    if theirs != task.name:
+        misfit = f"it is of the task {theirs!r}, and this run of {task.name!r}"
+    else:
+        differing = (name for name in _HEAD if saved.get(name) != task.hparams[name])
+        misfit = ", ".join(f"model.{n} is {saved.get(n)} there and {task.hparams[n]} here" for n in differing)
+    if misfit:
+        raise InputError(
+            f"model.keep_head cannot keep the head of {path}: {misfit}.\n"
+            "Match that run's options, or leave model.keep_head out."
+        )
     tree = Hierarchy.from_dict(saved["hierarchy"]) if saved["hierarchy"] else None
     with deferred(), torch.random.fork_rng(devices=[]):
         old = heads.create(

@@ -18,6 +18,7 @@ from experiments.predict import Predictor
 from experiments.probing import probe
 from heads.horosphere import Horosphere
 from lightning_modules import Classification
+from lightning_modules.answers.decisions import log_prob_chunks
 from lightning_modules.metrics import Confusion
 from tests import layouts
 from tests.running import ROOT, TASKS, assert_identical, checkpoint, fit, horolab, metrics, tiny
@@ -194,7 +195,7 @@ def test_a_step_that_is_not_logged_never_waits_for_the_gpu(task, options):
 def test_evaluation_takes_larger_chunks_than_on_a_cpu(stand_in):
     task = Classification("resnet8", classes=list(map(str, range(2048))), head="euclidean", dim=2)
     assert [
-        len(list(task.to(d).log_prob_chunks(torch.ones(2048, 2, device=d)))) for d in ("cpu", "cuda")
+        len(list(log_prob_chunks(task.to(d).head, torch.ones(2048, 2, device=d)))) for d in ("cpu", "cuda")
     ] == [2, 1]
 
 

@@ -30,7 +30,7 @@ CONSTANTS = {
     "Uniform points that are optimised above dim 3": "heads.prototypes.uniform:RANDOM_ABOVE",
     "Pixels of an image": "PIL.Image:MAX_IMAGE_PIXELS * 2",
     "A value in a mask": "datamodules.images.decoding:LARGEST_VALUE",
-    "Pixels that a segmentation network takes whole": "lightning_modules.tiles:WHOLE",
+    "Pixels that a segmentation network takes whole": "lightning_modules.windows:WHOLE",
     "Images of a classification": "datamodules.images.folder:CHECK_LIMIT",
     "Points of a scan": "datamodules.lidar.clouds:MAX_POINTS",
     "A coordinate's magnitude, in metres": "datamodules.lidar.formats:MAX_RANGE",

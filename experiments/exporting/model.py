@@ -15,7 +15,6 @@ from heads import InputError
 from heads._support.atomic import write
 from heads.calibration import samples_needed
 from lightning_modules import Classification, ImageSegmentation, Supervised, Task
-from lightning_modules.answers.decisions import Answering
 
 FORMAT_VERSION = 1
 ACCURACIES = (*(percent / 100 for percent in range(50, 100)), 0.995, 0.999)
@@ -74,7 +73,7 @@ def export_model(task: Task, folder: Path) -> float:
 
 def describe(task: Supervised) -> dict[str, Any]:
     """The contents of model.json, which docs/exporting.md explains."""
-    answering, calibration = Answering(task), task.calibration()
+    answering, calibration = task.answering(), task.calibration()
     thresholds = {
         str(accuracy): math.exp(calibration.threshold(accuracy))
         for accuracy in ACCURACIES

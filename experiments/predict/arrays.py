@@ -41,7 +41,7 @@ def arrays_of(predictor: TaskPredictor, kinds: Sequence[str], samples: list) -> 
 
 def write_arrays(predictor: TaskPredictor, folder: Path, results: Iterable[tuple[str, Arrays]]) -> None:
     """One archive with a row per image or, for pixels and points, one archive per file."""
-    about: Arrays = {"classes": np.array(predictor.answering.task.classes)} if predictor.answering else {}
+    about: Arrays = {"classes": np.array(predictor.answering.tree.classes)} if predictor.answering else {}
     if getattr(predictor.task, "dense", False):
         for name, arrays in filling(folder / "arrays", results):
             write_archive(folder / "arrays" / f"{name}.npz", **about | arrays)

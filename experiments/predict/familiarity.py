@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -27,12 +28,12 @@ def unfamiliarity(known: Sequence[float], new: Sequence[float]) -> float | None:
 class Familiarity:
     """Compares the head's confidence in each input with that in the calibration samples, if there are any."""
 
-    def __init__(self, answering: Answering | None) -> None:
+    def __init__(self, answering: Answering | None, calibrated: Any) -> None:
         self._known: list[float] = []
         self._new: list[float] = []
         self._chunks: list[torch.Tensor] = []
-        if answering and answering.calibration and (calibrated := answering.task.calibrated):
-            self._known, self._source = calibrated.confidences(answering.classes), calibrated.source
+        if answering and answering.calibration and calibrated:
+            self._known, self._source = calibrated.confidences(answering.allowed), calibrated.source
             answering.on_confidence = self._chunks.append
 
     @contextmanager

@@ -31,7 +31,7 @@ def write_legend(folder: Path, answering: Answering, values: np.ndarray, colours
     from lightning_modules.pictures.fonts import add_fonts
     from lightning_modules.pictures.sheet import styled
 
-    names, nodes, classes = answering.names, answering.possible, len(answering.task.classes)
+    names, nodes, classes = answering.names, answering.possible, len(answering.tree.classes)
     codes = [f"#{colours[node].tobytes().hex()}" for node in nodes]
     write_legend_table(folder, answering, values, colour=codes)
 

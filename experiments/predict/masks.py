@@ -24,7 +24,7 @@ from lightning_modules import ImageSegmentation
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.prediction_files import TABLE, filling, write_table
-from lightning_modules.tiles import WHOLE, feature_pieces
+from lightning_modules.windows import WHOLE
 
 FOLDERS = ("masks", "overlays", "uncertainty", "radius")
 
@@ -72,7 +72,7 @@ class Segmenter(TaskPredictor):
         self.colours[self.answering.possible] = class_colours([*task.classes, *groups], own)
         if [255, 255, 255] not in own:
             self.colours[self.answering.tree.parents.index(-1)] = 255
-        self.values = mask_values(self.answering)
+        self.values = mask_values(self.answering, task.preprocessing)
 
     def predict(self, samples: list[Image.Image]) -> list[Segmentation]:
         return [self._segment(image) for image in samples]
@@ -91,7 +91,7 @@ class Segmenter(TaskPredictor):
                     :height, :width
                 ]
             points = torch.empty(*size, self.task.head.dim, device=self.task.device)
-            for place, piece in feature_pieces(self.task, pixels, size):
+            for place, piece in self.task.pieces(pixels, size):
                 points[place] = piece
             yield points, features
 
@@ -119,7 +119,7 @@ class Segmenter(TaskPredictor):
         size, names = (image.height, image.width), self.answering.names
         mask = np.empty(size, np.min_scalar_type(len(names) - 1))
         probability, uncertainty, distance = np.empty((3, *size), np.float32)
-        for place, features in feature_pieces(self.task, self.transform(image), size):
+        for place, features in self.task.pieces(self.transform(image), size):
             answers = self.answering(features)
             mask[place], probability[place] = answers.node.cpu(), answers.probability.cpu()
             uncertainty[place], distance[place] = answers.uncertainty.cpu(), answers.distance.cpu()
@@ -137,9 +137,9 @@ class Segmenter(TaskPredictor):
         yield Image.fromarray(result.distance)
 
 
-def mask_values(answering: Answering) -> np.ndarray:
+def mask_values(answering: Answering, saved: dict[str, Any]) -> np.ndarray:
     """Each node's value in a mask file: the dataset's own for its labels, and an unused one for the rest."""
-    saved, count = answering.task.preprocessing, len(answering.task.classes)
+    count = len(answering.tree.classes)
     own = saved.get("mask_values", range(count))
     used = {*own, *saved.get("void_values", [VOID])}
     # Counting on from a class at 255 would need 16 bits, and lose the palette.

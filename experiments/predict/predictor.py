@@ -24,7 +24,6 @@ from heads._support.errors import InputError, fitting_in_memory, some
 from heads.calibration.paths import Among
 from heads.prototypes import deferred
 from lightning_modules import Classification, ImageSegmentation, PointSegmentation, Pretraining, Task, load
-from lightning_modules.answers.decisions import Answering
 from lightning_modules.checkpoints import sent_in
 from lightning_modules.supervised import Supervised
 
@@ -108,8 +107,8 @@ class Predictor:
         if isinstance(model, Supervised) and flip is not None:
             model.use_flip(flip)
         model.to(device)
-        answering = Answering(model, threshold, accuracy, among) if isinstance(model, Supervised) else None
-        self._familiarity = Familiarity(answering)
+        answering = model.answering(threshold, accuracy, among) if isinstance(model, Supervised) else None
+        self._familiarity = Familiarity(answering, model.calibrated if answering else None)
         self._task = predictor(model, answering, **{name: v for name, v in scans.items() if v is not None})
 
     def __call__(self, source: Any) -> Any:

@@ -26,6 +26,7 @@ from experiments.runs.folder import Run
 from heads import Hierarchy, InputError
 from heads.prototypes import deferred
 from lightning_modules import Classification, Pretraining
+from lightning_modules.answers.decisions import decide
 from lightning_modules.checkpoints import locate, sent_in
 from lightning_modules.metrics import summarize
 from lightning_modules.probes import geometry, linear
@@ -186,7 +187,7 @@ class Probing:
             and task.classes == self.data.classes
             and not self.settings.untrained
         ):
-            judged, answers = "head", task.decide(points)
+            judged, answers = "head", decide(head, points)
         else:
             judged, answers = "knn", knn_vote(features, labels, self.queries, self.neighbours)
         predicted, confidence = (answer.cpu() for answer in answers)

@@ -2,19 +2,36 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from heads import InputError
+from heads import Calibration, Head, Hierarchy, InputError
+from heads.blocks import chunk_elements
 from heads.calibration.paths import Among, classes_among
-from lightning_modules.answers.calibrated import answer_tree
-from lightning_modules.supervised import Supervised
 
+EVALUATION_SCORES = 2**21
+"""Scores that the head computes at a time outside training, on a CPU."""
 UNSURE = "(unsure)"
 """The name of a root that the tree leaves unnamed, and of the only group of a model without a tree."""
+
+
+def log_prob_chunks(head: Head, features: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """The rows of ``features`` a few at a time, each chunk with its log-probabilities."""
+    scores = chunk_elements(features.device, EVALUATION_SCORES)
+    for chunk in features.flatten(0, -2).split(max(scores // head.num_classes, 1)):
+        yield chunk, head.log_probs(chunk)
+
+
+def decide(head: Head, features: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's predicted class and that class's probability, within bounded memory."""
+    labels, probabilities = [], []
+    for chunk, log_probs in log_prob_chunks(head, features):
+        labels.append(head.predict_given(chunk, log_probs))
+        probabilities.append(log_probs.gather(1, labels[-1][:, None]).exp())
+    return torch.cat(labels).view(features.shape[:-1]), torch.cat(probabilities).view(features.shape[:-1])
 
 
 class Answers(NamedTuple):
@@ -40,9 +57,8 @@ class Answers(NamedTuple):
 class Answering:
     """Turns a model's features ``(..., dim)`` into ``Answers`` of shape ``(...)``, within bounded memory.
 
-    The probabilities are the calibrated ones if the model has a calibration.
-
     Args:
+        calibration: If there is one, the probabilities are calibrated. An ``accuracy`` needs it.
         threshold: Where the head's class is less probable than this, the answer is the deepest node
             that reaches it, and of several equally deep the most probable. The root always reaches it.
         accuracy: Answer with the calibration, so that this share of the answers is expected to be right.
@@ -51,13 +67,15 @@ class Answering:
     Attributes:
         names: Every node's name, the classes first.
         possible: The nodes that can be answers: the classes and, if it ``backs_off``, the forks above them.
-        classes: The labels that ``among`` leaves.
+        allowed: The labels that ``among`` leaves.
         on_confidence: If set, it is called with each chunk's top probabilities before any calibration.
     """
 
     def __init__(
         self,
-        task: Supervised,
+        head: Head,
+        tree: Hierarchy,
+        calibration: Calibration | None = None,
         threshold: float | None = None,
         accuracy: float | None = None,
         among: Among | None = None,
@@ -65,44 +83,34 @@ class Answering:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold is {threshold:g}; expected a probability from 0 to 1, like 0.9.")
         if threshold is not None and accuracy is not None:
-            raise InputError(
-                "Give an accuracy or a threshold, not both: the accuracy sets its own threshold."
-            )
-        self.task, self.threshold, self.accuracy = task, threshold, accuracy
+            raise InputError("Give an accuracy or a threshold, not both: an accuracy sets its own threshold.")
+        if calibration is not None and accuracy is not None:
+            calibration.threshold(accuracy)  # Refuses an accuracy that it cannot promise.
+        self.head, self.tree, self.calibration = head, tree, calibration
+        self.threshold, self.accuracy = threshold, accuracy
         self.backs_off = threshold is not None or accuracy is not None
         self.on_confidence: Callable[[Tensor], object] | None = None
-        count, self.tree = len(task.classes), answer_tree(task)
-        self.classes = classes_among(self.tree, among)
-        self._excluded = ~torch.isin(torch.arange(count), torch.tensor(self.classes))
-        self.calibration = task.calibration(None if accuracy is None else among)
-        if accuracy is not None:
-            if self.calibration is None:
-                differs = task.calibrated is not None and task.calibrated.flip != task.uses_flip
-                flip = f" --flip {str(task.uses_flip).lower()}" * differs
-                raise InputError(
-                    f"This checkpoint has no calibration{flip and f' for{flip}'}, which an accuracy needs.\n"
-                    f"Run `horolab calibrate RUN{flip}` once. Its --data.root DIR names other labelled data."
-                )
-            self.calibration.threshold(accuracy)  # Refuses an accuracy that it cannot promise.
-        self.names, self._root = list(self.tree.names), self.tree.parents.index(-1)
+        count, self.allowed = len(tree.classes), classes_among(tree, among)
+        self._excluded = ~torch.isin(torch.arange(count), torch.tensor(self.allowed))
+        self.names, self._root = list(tree.names), tree.parents.index(-1)
         if self.names[self._root] == "root":
             self.names[self._root] = UNSURE
-        children = Counter(self.tree.parents)
+        children = Counter(tree.parents)
         forks = [node for node in range(count, len(self.names)) if children[node] > 1]
         self.possible = [*range(count), *(forks if self.backs_off else [])]
-        self._depths = torch.tensor([len(self.tree.path(node)) - 1 for node in range(len(self.names))])
+        self._depths = torch.tensor([len(tree.path(node)) - 1 for node in range(len(self.names))])
 
     @torch.no_grad()
     def __call__(self, features: Tensor) -> Answers:
-        chunks = [self._answer(*chunk) for chunk in self.task.log_prob_chunks(features)]
+        chunks = [self._answer(*chunk) for chunk in log_prob_chunks(self.head, features)]
         return Answers(*(torch.cat(parts).view(features.shape[:-1]) for parts in zip(*chunks, strict=True)))
 
     @torch.no_grad()
     def probabilities(self, features: Tensor) -> Tensor:
         """Those of all classes, ``(..., K)``, on the CPU: a large image's would fill a GPU."""
-        result = torch.empty(*features.shape[:-1], len(self.task.classes))
+        result = torch.empty(*features.shape[:-1], self.head.num_classes)
         rest = result.view(-1, result.shape[-1])
-        for _, scores in self.task.log_prob_chunks(features[None]):
+        for _, scores in log_prob_chunks(self.head, features[None]):
             rest[: len(scores)], rest = self._calibrated(scores).exp(), rest[len(scores) :]
         return result
 
@@ -111,18 +119,18 @@ class Answering:
         return [self.names[above] for above in self.tree.path(node)[:-1] if self.names[above] != UNSURE]
 
     def _calibrated(self, log_probs: Tensor) -> Tensor:
-        if len(self.classes) < len(self._excluded):
+        if len(self.allowed) < len(self._excluded):
             log_probs = log_probs.masked_fill(self._excluded.to(log_probs.device), -math.inf).log_softmax(1)
         if self.calibration is not None:
             log_probs = (log_probs / self.calibration.temperature).log_softmax(1)
         return log_probs
 
     def _answer(self, features: Tensor, scores: Tensor) -> Answers:
-        head, log_probs = self.task.head, self._calibrated(scores)
+        head, log_probs = self.head, self._calibrated(scores)
         label = head.predict_given(features, scores)
         if self.on_confidence is not None:
             self.on_confidence(scores.amax(1).exp())
-        if len(self.classes) < len(self._excluded):
+        if len(self.allowed) < len(self._excluded):
             label = label.where(~self._excluded.to(label.device)[label], log_probs.argmax(1))
         node, probs = label, log_probs.exp()
         probability = label_probability = probs.gather(1, label[:, None])[:, 0]
@@ -135,7 +143,7 @@ class Answering:
             deepest = rank.masked_fill(mass < self.threshold, -1).argmax(1)
             node = label.index_put(unsure, deepest)
             probability = label_probability.index_put(unsure, mass.gather(1, deepest[:, None])[:, 0])
-        uncertainty = (probs * -log_probs).nansum(1) / math.log(len(self.classes))
+        uncertainty = (probs * -log_probs).nansum(1) / math.log(len(self.allowed))
         return Answers(
             node, probability, label, label_probability, uncertainty.clamp(0, 1), head.radius(features)
         )

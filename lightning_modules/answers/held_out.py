@@ -1,16 +1,17 @@
-"""A bounded sample of an evaluation's rows (images, pixels or points), the same on any number of ranks."""
+"""What an evaluation keeps: counts of all its rows (images, pixels or points), and a sample of them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from heads import IGNORE_INDEX
+from heads import IGNORE_INDEX, Head
 from lightning_modules import ranks
-
-if TYPE_CHECKING:
-    from lightning_modules.supervised import Supervised
+from lightning_modules.answers.decisions import decide, log_prob_chunks
+from lightning_modules.metrics import Confusion
 
 MOST_ROWS, MOST_VALUES = 2**17, 2**25
 """The limits on the rows, and on their features or their scores, whichever are wider."""
@@ -37,45 +38,101 @@ class HeldOut(NamedTuple):
     def rows(self, index: Any) -> "HeldOut":
         return HeldOut(*(column[index].clone() for column in self))
 
+    @torch.no_grad()
+    def scored_by(self, head: Head) -> dict[str, Any]:
+        """The rows as the arguments of ``Calibration.fit``."""
+        like = next(filter(Tensor.is_floating_point, chain(head.parameters(), head.buffers(), self)))
+        scores, predicted = torch.empty(len(self.labels), max(head.num_classes, 2), dtype=torch.float32), []
+        rest = scores
+        for chunk, log_probs in log_prob_chunks(head, self.features.to(like)):
+            rest[: len(chunk)], rest = log_probs, rest[len(chunk) :]
+            predicted.append(head.predict_given(chunk, log_probs).cpu())
+        truth = {"labels": self.labels, "groups": self.samples}
+        return {"scores": scores, "predicted": torch.cat(predicted), **truth}
 
-class Collector:
-    """Keeps the rows with the lowest keys. A key depends on the sample's index alone, not on its batch."""
 
-    def __init__(self) -> None:
+class Tally(nn.Module):
+    """Counts every row, and keeps those with the lowest keys.
+
+    A key depends on the sample's index alone, so the rows are the same for any batches and ranks.
+    """
+
+    def __init__(self, num_classes: int) -> None:
+        super().__init__()
+        self.confusion = Confusion(num_classes)
         self._parts: list[HeldOut] = []
         self._room = MOST_ROWS
         self._rows = self._seen = 0
 
-    def add(self, task: "Supervised", batch: dict[str, Any], features: Tensor, confidence: Tensor) -> None:
-        """``confidence`` is the probability of the head's decision, for each of the batch's targets."""
-        if task.head.decision != "argmax":
-            tops = [log_probs.amax(1).exp() for _, log_probs in task.log_prob_chunks(features)]
-            confidence = torch.cat(tops).view_as(confidence)
-        target = batch["target"]
-        count = len(task.per_sample(target, batch)) if task.dense else len(target)
-        numbers = torch.arange(self._seen, self._seen + count) * ranks.world_size() + task.global_rank
-        indices, self._seen = batch.get("index", numbers).cpu(), self._seen + count
-        self._room = min(MOST_ROWS, max(MOST_VALUES // max(features.shape[-1], len(task.classes)), 1))
-        if not task.dense:
-            labelled = target != IGNORE_INDEX
-            self._keep(features[labelled], target[labelled], indices[labelled.cpu()], confidence[labelled], 0)
-            return
-        samples = (task.per_sample(values, batch) for values in (features, target, confidence))
-        for index, rows, labels, own in zip(indices.tolist(), *samples, strict=True):
-            places = (labels.flatten() != IGNORE_INDEX).nonzero()[:, 0]
-            size = min(len(places), MOST_OF_A_SAMPLE)
-            drawn = torch.from_numpy(np.random.default_rng(index).choice(len(places), size, replace=False))
-            chosen = torch.unravel_index(places[drawn.to(places.device)], labels.shape)
-            sample, mean = torch.full((size,), index), own.mean().expand(size)
-            self._keep(rows[chosen], labels[chosen], sample, mean, torch.arange(size))
+    def indices(self, batch: dict[str, Any], samples: int) -> Tensor:
+        """The places of a batch's samples in their split. Without an ``index`` they count as they come."""
+        numbers = torch.arange(self._seen, self._seen + samples) * ranks.world_size() + ranks.rank()
+        self._seen += samples
+        return batch.get("index", numbers).cpu()
 
-    def gather(self) -> HeldOut | None:
-        """The rows of all ranks, if there are any. It starts the next collection."""
+    def add(
+        self, head: Head, features: Tensor, target: Tensor, indices: Tensor, sizes: Sequence[int] | None
+    ) -> Tensor:
+        """Note a batch, and return its predicted classes.
+
+        Args:
+            features: (..., dim), with a ``target`` (...).
+            sizes: Each sample's number of pixels or points, or None if a sample is one row.
+        """
+        rows, labels = features.flatten(0, -2), target.flatten()
+        predicted, confidence = decide(head, rows)
+        self.confusion.update(predicted, confidence, labels)
+        confidence = _top_probabilities(head, rows, confidence)
+        if sizes is None:
+            known = labels != IGNORE_INDEX
+            self._keep(rows[known], labels[known], indices[known.cpu()], confidence[known], 0)
+        else:
+            samples = (values.split(sizes) for values in (rows, labels, confidence))
+            for sample in zip(indices.tolist(), *samples, strict=True):
+                self._draw(*sample)
+        return predicted.view_as(target)
+
+    def add_pieces(
+        self, head: Head, pieces: Iterable[tuple[Any, Tensor]], target: Tensor, index: int
+    ) -> Tensor:
+        """``add`` for one image whose features come in ``pieces``, each with its place in ``target``."""
+        share = 2 * MOST_OF_A_SAMPLE / (target != IGNORE_INDEX).count_nonzero()
+        predicted, draws = torch.empty_like(target), torch.Generator().manual_seed(0)
+        offered, confidences = [], []
+        for place, features in pieces:
+            labels, (decided, confidence) = target[place].long(), decide(head, features)
+            self.confusion.update(decided, confidence, labels)
+            predicted[place] = decided
+            is_drawn = torch.rand(labels.shape, generator=draws).to(labels.device) < share
+            is_drawn &= labels != IGNORE_INDEX
+            offered.append((features[is_drawn], labels[is_drawn]))
+            confidences.append(confidence.sum() / target.numel())
+        rows, labels = map(torch.cat, zip(*offered, strict=True))
+        confidence = torch.stack(confidences).sum().expand_as(labels)
+        self._draw(index, rows, labels, _top_probabilities(head, rows, confidence))
+        return predicted
+
+    def finish(self) -> tuple[Tensor, float, HeldOut | None]:
+        """The confusion matrix, the calibration error and the kept rows of all ranks. It starts afresh."""
+        matrix, calibration_error = self.confusion.compute()
+        matrix = matrix.clone()
         parts = ranks.concatenate([self._lowest(self._parts)] if self._parts else [])
+        self.confusion.reset()
         self._parts, self._rows, self._seen = [], 0, 0
-        return self._lowest(parts) if parts else None
+        return matrix, float(calibration_error), self._lowest(parts) if parts else None
+
+    def _draw(self, index: int, features: Tensor, labels: Tensor, confidence: Tensor) -> None:
+        """Keep some of the labelled pixels or points of one sample."""
+        places = (labels != IGNORE_INDEX).nonzero()[:, 0]
+        size = min(len(places), MOST_OF_A_SAMPLE)
+        drawn = torch.from_numpy(np.random.default_rng(index).choice(len(places), size, replace=False))
+        chosen = places[drawn.to(places.device)]
+        sample, mean = torch.full((size,), index), confidence.mean().expand(size)
+        self._keep(features[chosen], labels[chosen], sample, mean, torch.arange(size))
 
     def _keep(self, features: Tensor, labels: Tensor, samples: Tensor, confidence: Tensor, turn: Any) -> None:
+        width = max(features.shape[-1], self.confusion.num_classes)
+        self._room = min(MOST_ROWS, max(MOST_VALUES // width, 1))
         if not len(labels):
             return
         # Multiplying by the golden ratio scatters the indices, since splits are often sorted by class.
@@ -90,3 +147,9 @@ class Collector:
         """A sample that came twice, as Lightning's own sampler pads the ranks, counts once."""
         joined = HeldOut(*map(torch.cat, zip(*parts, strict=True)))
         return joined.rows(np.unique(joined.keys.numpy(), return_index=True)[1][: self._room])
+
+
+def _top_probabilities(head: Head, rows: Tensor, of_decisions: Tensor) -> Tensor:
+    if head.decision == "argmax":
+        return of_decisions
+    return torch.cat([log_probs.amax(1).exp() for _, log_probs in log_prob_chunks(head, rows)])

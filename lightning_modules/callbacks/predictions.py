@@ -8,7 +8,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from lightning_modules import ranks
-from lightning_modules.answers.decisions import Answering
+from lightning_modules.answers.decisions import decide
 from lightning_modules.image_segmentation import ImageSegmentation
 from lightning_modules.prediction_files import (
     begin_folder,
@@ -34,7 +34,7 @@ class PredictionWriter(Callback):
         if trainer.is_global_zero:
             begin_folder(self.folder)
         self._data = trainer.datamodule  # type: ignore[attr-defined]
-        self._answering = Answering(task) if isinstance(task, Supervised) else None
+        self._answering = task.answering() if isinstance(task, Supervised) else None
         if isinstance(task, ImageSegmentation):
             task.classes_suffice = True
 
@@ -45,7 +45,7 @@ class PredictionWriter(Callback):
         if self._answering is None:
             self._kept += zip(indices, features.float().cpu().numpy(), strict=True)
         elif task.dense:
-            classes = task.decide(features)[0] if features.is_floating_point() else features
+            classes = decide(task.head, features)[0] if features.is_floating_point() else features
             for index, labels in zip(indices, task.per_sample(classes, batch), strict=True):
                 self._data.write_prediction(index, labels, self.folder)
         else:

@@ -14,7 +14,6 @@ from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader, default_collate
 
 from heads import IGNORE_INDEX, Hierarchy
-from lightning_modules import tiles
 from lightning_modules.image_segmentation import ImageSegmentation
 from lightning_modules.pictures.palette import Palette
 from lightning_modules.pictures.scenes import Scene, scenes_of
@@ -77,8 +76,8 @@ def embedded(task: Task, batches: Any, precision: Precision) -> Iterator[tuple[d
     for loaded in batches:
         batch = move_data_to_device(precision.convert_input(loaded), task.device)
         with precision.forward_context():
-            if isinstance(task, ImageSegmentation) and not tiles.fits(task, batch):
-                batch, features = tiles.thinned(task, batch)
+            if isinstance(task, ImageSegmentation) and not task.fits(batch):
+                batch, features = task.thinned(batch)
             else:
                 features = task.features(batch)
         yield batch, features.to(task.dtype)

@@ -10,7 +10,6 @@ from scipy.ndimage import maximum_filter
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from lightning_modules.answers.decisions import Answering
 from lightning_modules.supervised import Supervised
 
 LONGEST_SIDE = 512
@@ -49,7 +48,7 @@ def scenes_of(task: Supervised, batch: dict[str, Any], features: Tensor) -> list
 
 
 def _maps(task: Supervised, features: Tensor, truth: Tensor) -> dict[str, Any]:
-    answers = Answering(task)(features)
+    answers = task.answering()(features)
     maps = truth, answers.label, answers.uncertainty, answers.distance
     return {name: values.cpu().numpy() for name, values in zip(Scene._fields[1:5], maps, strict=True)}
 

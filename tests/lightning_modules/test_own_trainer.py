@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -20,7 +19,6 @@ import lightning_modules
 from experiments.predict import Predictor
 from heads import Hierarchy, InputError
 from lightning_modules import Optimization
-from lightning_modules.setting_up import check_callbacks
 from tests import layouts
 from tests.own_trainer import small_data, small_task
 from tests.running import ROOT, assert_identical, checkpoint, fit
@@ -74,7 +72,7 @@ def test_the_checkpoint_is_that_of_horolab_fit(photos, tmp_path):
     trainer.fit(task, data)
     trainer.save_checkpoint(tmp_path / "own.ckpt")
 
-    assert task.class_weights.tolist() == pytest.approx([0.8, 0.8, 2])
+    assert task.criterion.class_weights.tolist() == pytest.approx([0.8, 0.8, 2])
     assert_identical(task.state_dict(), theirs["state_dict"])
     assert lightning_modules.load(tmp_path / "own.ckpt").hparams == theirs["hyper_parameters"]
     image = photos / "val" / "cat" / "0.png"
@@ -85,7 +83,7 @@ def test_the_checkpoint_is_that_of_horolab_fit(photos, tmp_path):
 def test_the_tasks_own_class_weights_stay(photos, tmp_path):
     task = small_task(CLASSES, class_weights=[1.0, 2.0, 3.0])
     plain(tmp_path, 1).fit(task, small_data(photos, class_weights="inverse"))
-    assert task.class_weights.tolist() == [1, 2, 3]
+    assert task.criterion.class_weights.tolist() == [1, 2, 3]
 
 
 def test_other_classes_or_another_tree_are_refused(photos, tmp_path, caplog):
@@ -146,10 +144,12 @@ def test_a_backbone_thaws_at_its_own_rate_also_after_resuming(photos, tmp_path):
 @pytest.mark.parametrize(
     ("ranks", "frozen", "message"), [(2, False, "one device"), (1, True, "freeze_backbone")]
 )
-def test_finetuning_is_refused_where_it_cannot_work(ranks, frozen, message):
-    trainer = SimpleNamespace(world_size=ranks, callbacks=[callbacks.BackboneFinetuning()])
+def test_finetuning_is_refused_where_it_cannot_work(ranks, frozen, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "world_size", ranks)
+    task = small_task(CLASSES, freeze_backbone=frozen)
+    task.trainer = plain(tmp_path, 1, callbacks.BackboneFinetuning())
     with pytest.raises(InputError, match=f"BackboneFinetuning.*{message}"):
-        check_callbacks(small_task(CLASSES, freeze_backbone=frozen), trainer)
+        task.setup("fit")
 
 
 def test_the_monitor_and_the_logger_get_what_the_run_uses(photos, tmp_path):

@@ -47,7 +47,7 @@ def test_every_point_is_scored_and_not_every_voxel(data):
     with torch.no_grad():
         task.validation_step(batch, 0)
     labelled = batch["target"][batch["target"] != IGNORE_INDEX]
-    assert task.confusion.compute()[0].sum(1).tolist() == labelled.bincount(minlength=16).tolist()
+    assert task.tally.confusion.compute()[0].sum(1).tolist() == labelled.bincount(minlength=16).tolist()
     assert torch.equal(task.per_sample(batch["target"], batch)[1], data.split("val")[1]["target"])
 
 
@@ -62,7 +62,7 @@ def test_a_batch_with_nothing_to_learn_from_gives_zero_gradients(kind, data):
     assert not any(parameter.grad.any() for parameter in task.parameters())
     assert all(buffer.isfinite().all() for buffer in task.buffers())
     task.eval().validation_step(batch, 0)
-    assert not task.confusion.counts.any()
+    assert not task.tally.confusion.counts.any()
 
 
 def test_an_empty_scan_leaves_the_rest_of_its_batch_alone(data):

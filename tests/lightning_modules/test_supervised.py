@@ -5,6 +5,7 @@ from torch.nn.functional import cross_entropy, interpolate, one_hot
 import heads
 from heads import IGNORE_INDEX, Hierarchy, InputError
 from lightning_modules import Classification, ImageSegmentation
+from lightning_modules.supervised import Standardize
 
 CLASSES = ["a", "b", "c"]
 TREE = Hierarchy.from_nested({"ab": ["a", "b"], "c": None}, CLASSES)
@@ -38,7 +39,9 @@ def test_the_loss_is_cross_entropy_in_any_number_of_chunks(weights, max_scores):
     features, target = torch.randn(2, 20, 4, requires_grad=True), torch.randint(3, (2, 20))
     target[0, :15] = IGNORE_INDEX
     ours = task.loss(features, target)
-    expected = cross_entropy(task.head(features).flatten(0, 1), target.flatten(), task.class_weights)
+    expected = cross_entropy(
+        task.head(features).flatten(0, 1), target.flatten(), task.criterion.class_weights
+    )
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(torch.autograd.grad(ours, features), torch.autograd.grad(expected, features))
     assert task.loss(features, torch.full_like(target, IGNORE_INDEX)) == 0
@@ -50,8 +53,8 @@ def test_label_smoothing_is_torchs_with_every_softmax_head(head):
     features, target = torch.randn(30, 3, requires_grad=True), torch.randint(3, (30,))
     target[:9] = IGNORE_INDEX
     logits = task.head(features) / task.head.temperature
-    for weights, max_scores in ((task.class_weights, 3 * 7), (None, 2**20)):
-        task.class_weights, task.max_scores = weights, max_scores
+    for weights, max_scores in ((task.criterion.class_weights, 3 * 7), (None, 2**20)):
+        task.criterion.class_weights, task.max_scores = weights, max_scores
         expected = cross_entropy(logits, target, weights, label_smoothing=0.2)
         ours = task.loss(features, target)
         torch.testing.assert_close(
@@ -131,3 +134,18 @@ def test_the_authors_shortcuts_and_initialisation():
         assert {weight.shape[-1] for weight in task.backbone.parameters() if weight.ndim == 4} == sizes
         assert task.embedding.weight.var().item() == pytest.approx(variance / 64, rel=0.05)
         assert task.features({"image": torch.zeros(2, 3, 9, 9)}).shape == (2, 200)
+
+
+def test_the_first_training_batch_sets_one_scale_that_a_loaded_copy_keeps():
+    generator = torch.Generator().manual_seed(0)
+    first, later = torch.randn(2, 50, 3, generator=generator) * torch.tensor([1.0, 5.0, 0.0]) + 7
+    layer = Standardize(3)
+    assert torch.equal(layer.eval()(later), later)
+    result = layer.train()(first)
+    torch.testing.assert_close(result, (first - first.mean(0)) / first.var(0, correction=0).mean().sqrt())
+
+    copy = Standardize(3)
+    copy.load_state_dict(layer.state_dict())
+    for module in (layer, copy):
+        module(later)
+        assert torch.equal(module(first), result)

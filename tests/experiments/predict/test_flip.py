@@ -9,7 +9,7 @@ from PIL import Image
 
 from experiments.predict import Predictor
 from heads import InputError
-from lightning_modules import load, tiles
+from lightning_modules import ImageSegmentation, load
 from tests import layouts
 from tests.running import assert_identical, checkpoint, fit, horolab
 
@@ -66,7 +66,7 @@ def test_calibrating_with_flip_makes_it_the_runs_setting(runs, tmp_path, capsys,
     # The split is written in pieces, and new files whole.
     images = runs / "data/images/val"
     assert horolab("predict", "--ckpt_path", run, "--input", images, "--output", run / "new") == 0
-    monkeypatch.setattr(tiles, "fits", lambda task, batch: False)
+    monkeypatch.setattr(ImageSegmentation, "fits", lambda task, batch: False)
     assert horolab("predict", "--config", run / "config.yaml") == 0
     masks = [np.asarray(Image.open(run / folder / "0.png")) for folder in ("predictions", "new/masks")]
     assert np.array_equal(*masks)

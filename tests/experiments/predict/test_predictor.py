@@ -12,7 +12,6 @@ from experiments.main import main
 from experiments.predict import Predictor
 from experiments.predict.masks import mask_values, picture_names
 from heads import InputError
-from lightning_modules.answers.decisions import Answering
 from tests import layouts
 
 CLASSES = ("=bus()", "$big$ truck", "猫")
@@ -201,9 +200,9 @@ def test_a_threshold_gives_pixels_groups_that_the_legend_lists(segment, tmp_path
 @pytest.mark.parametrize(("values", "groups"), [([0, 1, 255], [2, 3]), ([7, 254, 300], [256, 257])])
 def test_groups_take_values_that_no_class_or_void_has(segment, values, groups):
     model = Predictor(segment / "run").model
-    model.preprocessing = {"mask_values": values, "void_values": sorted({255} - set(values))}
-    answering = Answering(model, threshold=0.9)
-    assert mask_values(answering)[answering.possible].tolist() == values + groups
+    saved = {"mask_values": values, "void_values": sorted({255} - set(values))}
+    answering = model.answering(threshold=0.9)
+    assert mask_values(answering, saved)[answering.possible].tolist() == values + groups
 
 
 @pytest.mark.parametrize("task", ["classify", "segment", "pretrain"])

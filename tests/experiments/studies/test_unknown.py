@@ -27,5 +27,5 @@ def test_the_study_trains_with_no_weight_on_that_class_alone(tmp_path, monkeypat
     options = {"data.root": layouts.mask_folder(tmp_path / "data"), "data.dataset": "folder"}
     unknown.main(str(ROOT / "tests/tiny/segment.yaml"), "road", ["euclidean"], [1], options)
     (run,) = tmp_path.glob("runs/*")
-    assert (load(run).class_weights > 0).tolist() == [True, False, True]
+    assert (load(run).criterion.class_weights > 0).tolist() == [True, False, True]
     assert capsys.readouterr().out.splitlines()[-1].startswith("| euclidean |")

@@ -13,7 +13,6 @@ from heads.calibration import cross_validate
 from lightning_modules import Optimization, Supervised, ranks
 from lightning_modules.answers import held_out
 from lightning_modules.answers.calibrated import Source
-from lightning_modules.answers.decisions import Answering
 
 TREE = Hierarchy.from_nested({"animal": {"pet": ["cat", "dog"], "wild": ["fox"]}, "thing": ["bus", "car"]})
 
@@ -50,7 +49,8 @@ def part(batch, rows):
 
 
 def scored(task, batch, source=None):
-    task.observe(batch, batch["logits"])
+    with torch.no_grad():
+        task.observe(batch)
     return task.score(source and Source(source))
 
 
@@ -70,13 +70,13 @@ def test_a_task_answers_as_a_calibration_of_its_scores_does():
     old, new = draw(300), draw(200, seed=1)["logits"]
     plain, task = Calibration.fit(old["logits"], old["target"], TREE), calibrated(old)
     for among in (None, ["animal"]):
-        ours, expected = Answering(task, accuracy=0.9, among=among)(new), plain.answer(new, 0.9, among)
+        ours, expected = task.answering(accuracy=0.9, among=among)(new), plain.answer(new, 0.9, among)
         assert ours.node.equal(expected.node)
         torch.testing.assert_close(ours.probability, expected.probability, atol=1e-4, rtol=0)
     torch.testing.assert_close(
-        Answering(task)(new).probability, plain.probabilities(new).amax(1), atol=1e-4, rtol=0
+        task.answering()(new).probability, plain.probabilities(new).amax(1), atol=1e-4, rtol=0
     )
-    alone = Answering(Model(), among=["thing"])(new)
+    alone = Model().answering(among=["thing"])(new)
     assert alone.node.equal(3 + new[:, 3:].argmax(1))
     torch.testing.assert_close(alone.probability, new[:, 3:].softmax(1).amax(1))
 
@@ -86,7 +86,7 @@ def test_another_decision_is_calibrated_anew():
     old["logits"] /= 4  # Flat enough for the decisions to differ.
     task, logits = calibrated(old), old["logits"]
     task.head = Model(decision="tree").head
-    answers, expected = (Answering(t, accuracy=0.8)(logits) for t in (task, calibrated(old, decision="tree")))
+    answers, expected = (t.answering(accuracy=0.8)(logits) for t in (task, calibrated(old, decision="tree")))
     assert answers.node.equal(expected.node)
     assert not answers.label.equal(logits.argmax(1))
     assert right(answers.node, answers.label) == 1
@@ -106,7 +106,7 @@ def test_its_own_samples_are_cross_validated_and_others_scored_as_they_are():
     assert scored(task, old) == own
 
     other, known = scored(task, new), part(new, new["target"] >= 0)
-    nodes, labels = Answering(task, accuracy=0.95)(known["logits"]).node, known["target"]
+    nodes, labels = task.answering(accuracy=0.95)(known["logits"]).node, known["target"]
     assert other["right_at_95"] == pytest.approx(right(nodes, labels))
     assert (own["cross_validated"], other["cross_validated"], other["missing_classes"]) == (
         True,
@@ -134,8 +134,8 @@ def test_the_kept_rows_are_bounded_and_the_same_for_any_batches_and_ranks(shape,
     def collected(rows, size):
         task = Model()
         for chunk in torch.arange(shape[0])[rows].split(size):
-            task.observe(part(batch, chunk), batch["logits"][chunk])
-        return task.held_out.gather()
+            task.observe(part(batch, chunk))
+        return task.tally.finish()[2]
 
     whole, other_rank = collected(slice(None), 100), collected(slice(1, None, 2), 2)
     assert len(whole.labels) == 18 and whole.labels.min() == 0
@@ -164,7 +164,7 @@ def test_under_a_plain_trainer_a_checkpoint_has_only_the_calibration_of_its_own_
     assert task.calibrated is not None
     assert task.calibration() is saved()["calibration"] is None
     with pytest.raises(InputError, match="horolab calibrate"):
-        Answering(task, accuracy=0.9)
+        task.answering(accuracy=0.9)
 
     trainer.validate(task, loader, verbose=False)
     loaded = Model()

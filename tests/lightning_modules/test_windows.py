@@ -1,7 +1,5 @@
 """Work in pieces, against the same work on whole tensors."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,8 @@ from torch.nn.functional import avg_pool2d, interpolate
 from datamodules.images import masks
 from experiments.benchmarks.measure import peak_bytes
 from heads import IGNORE_INDEX, Hierarchy
-from lightning_modules import ImageSegmentation, Supervised, tiles
+from lightning_modules import ImageSegmentation, Supervised, windows
+from lightning_modules.answers import held_out
 from lightning_modules.answers.calibrated import Source
 
 WIDTH = 32
@@ -21,10 +20,9 @@ TREE = Hierarchy.from_nested({"pet": ["cat", "dog"], "car": None}, ["cat", "dog"
 class Blur:
     """A model whose features depend on the pixels up to two away."""
 
-    device, head = "cpu", SimpleNamespace(dim=3)
     largest = 0
 
-    def feature_rows(self, image):
+    def __call__(self, image):
         self.largest = max(self.largest, image[0].numel())
         return avg_pool2d(image, 5, 1, 2).movedim(0, -1).__getitem__
 
@@ -54,21 +52,21 @@ def draw(*size, seed=0, nodes=3):
 @pytest.fixture
 def small_pieces(monkeypatch):
     for name, value in {"WHOLE": 400, "WINDOW": 24, "MARGIN": 4, "STRIP": 200}.items():
-        monkeypatch.setattr(tiles, name, value)
+        monkeypatch.setattr(windows, name, value)
 
 
 @pytest.mark.parametrize("scale", [1, 1.37, 9])
 @pytest.mark.parametrize("shape", [(1, 1), (20, 20), (17, 33), (3, 200), (61, 16), (45, 50)])
 def test_pieces_cover_the_file_once_and_join_without_seams(monkeypatch, shape, scale):
     for name, value in {"WHOLE": 400, "WINDOW": 16, "MARGIN": 3, "STRIP": 200}.items():
-        monkeypatch.setattr(tiles, name, value)
+        monkeypatch.setattr(windows, name, value)
     image = torch.rand(3, *shape, generator=torch.Generator().manual_seed(0))
-    size, task = tuple(round(side * scale) for side in shape), Blur()
+    size, blur = tuple(round(side * scale) for side in shape), Blur()
     joined = torch.zeros(*size, 3)
-    for place, features in tiles.feature_pieces(task, image, size):
+    for place, features in windows.pieces(blur, image, size, 3):
         assert features[..., 0].numel() <= 200
         joined[place] += features
-    assert task.largest <= 400
+    assert blur.largest <= 400
     whole = interpolate(avg_pool2d(image[None], 5, 1, 2), size, mode="bilinear")[0].movedim(0, -1)
     torch.testing.assert_close(joined, whole)
 
@@ -80,10 +78,10 @@ def test_large_images_get_the_scores_classes_and_calibration_of_whole_ones(small
     task, batch = kind().eval(), draw(*size) | {"image": draw(*seen)["image"], "size": torch.tensor([size])}
     batch["target"][1, :20] = IGNORE_INDEX
     features = task.features(batch)
-    predicted, expected, whole = task.observe(batch, features), task.score(Source("all")), task.calibrated
+    predicted, expected, whole = Supervised.observe(task, batch), task.score(Source("all")), task.calibrated
 
-    assert not tiles.fits(task, batch)
-    assert task.observe_batch(batch | {"target": batch["target"].short()}).equal(predicted.short())
+    assert not task.fits(batch)
+    assert task.observe(batch | {"target": batch["target"].short()}).equal(predicted.short())
     scores = task.score(Source("all"))
     assert (scores["iou_per_class"], scores["ece"]) == (
         expected["iou_per_class"],
@@ -94,9 +92,10 @@ def test_large_images_get_the_scores_classes_and_calibration_of_whole_ones(small
     assert sorted(task.calibrated.confidences((0, 1, 2))) == pytest.approx(
         sorted(whole.confidences((0, 1, 2)))
     )
-    assert tiles.classes(task, batch).equal(predicted.int())
+    task.classes_suffice = True
+    assert task.predict_step(batch, 0).equal(predicted.int())
 
-    few, at_few = tiles.thinned(task, batch)
+    few, at_few = task.thinned(batch)
     step = round(size[1] / at_few.shape[2])
     assert step > 1 and few["target"].equal(batch["target"][:, ::step, ::step])
     torch.testing.assert_close(at_few, features[:, ::step, ::step])
@@ -104,16 +103,16 @@ def test_large_images_get_the_scores_classes_and_calibration_of_whole_ones(small
 
 @torch.no_grad()
 def test_a_few_labelled_pixels_all_calibrate_and_many_are_thinned_evenly(small_pieces, monkeypatch):
-    monkeypatch.setattr(tiles, "MOST_OF_A_SAMPLE", 100)
+    monkeypatch.setattr(held_out, "MOST_OF_A_SAMPLE", 100)
     task, batch = Patches().eval(), draw(36, 52)
     batch["target"][0], batch["target"][1] = IGNORE_INDEX, torch.arange(36)[:, None] // 12
     batch["target"][0, [1, 30], [7, 50]] = 0
-    task.observe_batch(batch)
-    rows = task.held_out.gather()
+    task.observe(batch)
+    rows = task.tally.finish()[2]
     assert (rows.samples == 4).sum() == 2
-    assert rows.labels[rows.samples == 9].bincount().tolist() == pytest.approx([67] * 3, abs=25)
-    task.observe_batch(batch | {"target": torch.full_like(batch["target"], IGNORE_INDEX)})
-    assert task.held_out.gather() is None
+    assert rows.labels[rows.samples == 9].bincount().tolist() == pytest.approx([33] * 3, abs=12)
+    task.observe(batch | {"target": torch.full_like(batch["target"], IGNORE_INDEX)})
+    assert task.tally.finish()[2] is None
 
 
 @pytest.mark.parametrize(
