@@ -21,8 +21,8 @@ from heads._support.atomic import write
 from heads._support.errors import InputError, left_out, unknown
 from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised, load
-from lightning_modules.answers.calibrated import Calibrated, Source, is_about_answers
-from lightning_modules.checkpoints import locate, read_checkpoint, write_checkpoint
+from lightning_modules.answers.calibrated import Source, is_about_answers
+from lightning_modules.checkpoints import locate, read_checkpoint
 from lightning_modules.pictures import PICTURES, Subject
 
 MODELS_OWN = ("image_size", "crop_fraction", "max_size", "voxel_size", "features", "bands", "white_level")
@@ -52,7 +52,7 @@ def calibrate(
         if not scores or task.calibrated is None:
             problem = "The model's scores are not finite on" if scores else "There is no label in"
             raise InputError(f"{problem} {source.description}, so it cannot be calibrated there.")
-        _store(task.calibrated, file)
+        task.calibrated.add_to(file)
         if run and file.samefile(run.checkpoint):
             _update(run, task, scores)
     return scores
@@ -181,12 +181,3 @@ def _update(run: Run, task: Supervised, scores: dict[str, Any]) -> None:
         file.unlink(missing_ok=True)
     elif run.pictures.is_dir():
         write(file, picture.render([subject], "png"))
-
-
-def _store(calibrated: Calibrated, file: Path) -> None:
-    """Put it into the checkpoint of its weights, whose other contents stay as they are."""
-    checkpoint, mode = read_checkpoint(file), file.stat().st_mode
-    if (plain := calibrated.to_dict(checkpoint["state_dict"])) is None:
-        raise InputError(f"{file} does not hold the weights that were calibrated. Calibrate it again.")
-    write_checkpoint(checkpoint | {"calibration": plain}, file.resolve())
-    file.chmod(mode)

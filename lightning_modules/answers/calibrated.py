@@ -4,15 +4,17 @@ import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from heads import Calibration, Head, Hierarchy
+from heads import Calibration, Head, Hierarchy, InputError
 from heads.calibration import cross_validate, evaluate
 from heads.calibration.paths import Among, classes_among
 from lightning_modules.answers.held_out import HeldOut
+from lightning_modules.checkpoints import read_checkpoint, write_checkpoint
 from lightning_modules.metrics import class_totals, most_confused
 
 KEPT_VALUES = 2**21
@@ -80,6 +82,14 @@ class Calibrated:
             return None
         plain = {"source": self.source._asdict(), "kept": self.kept._asdict()}
         return {**vars(self), **plain, "calibration": self.calibration.to_dict()}
+
+    def add_to(self, file: Path) -> None:
+        """Put it into the checkpoint of its weights, whose other contents stay as they are."""
+        checkpoint, mode = read_checkpoint(file), file.stat().st_mode
+        if (plain := self.to_dict(checkpoint["state_dict"])) is None:
+            raise InputError(f"{file} does not hold the weights that were calibrated. Calibrate it again.")
+        write_checkpoint(checkpoint | {"calibration": plain}, file.resolve())
+        file.chmod(mode)
 
     def adapted(self, head: Head, tree: Hierarchy, among: Among | None = None) -> Calibration:
         """The calibration, fitted anew on the kept rows if the classes, the tree or the decision differ."""
