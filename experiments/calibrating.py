@@ -10,15 +10,16 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from experiments.config.recipes import Config
-from experiments.config.request import cli_of, open_data, open_data_of
-from experiments.config.trust import Trust
-from experiments.progress import with_progress
-from experiments.runs.environment import choose_device
+from experiments.config.options import Config
+from experiments.config.schema import Schema
+from experiments.runs.datasets import open_data_of
+from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
+from experiments.runs.record import described_data
+from experiments.runs.terminal import with_progress
 from heads import IGNORE_INDEX
 from heads._support.atomic import write
-from heads._support.errors import InputError, left_out, unknown
+from heads._support.errors import InputError, left_out
 from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised, load
 from lightning_modules.answers.calibrated import Source, is_about_answers
@@ -87,24 +88,17 @@ def _chosen(
         changes |= dict.fromkeys(("holdout", "group_by", "hierarchy", "hierarchy_columns"))
     if run is None and is_own:
         raise InputError("The checkpoint lies in no run folder. Name labelled data with --data.root DIR.")
-    if run:
-        with Trust((run.folder,), trust_code).importing():
-            known = cli_of("fit", run.config()).defaults["data"]
-        for option in given.keys() - known.keys():
-            raise unknown("option", f"data.{option}", (f"data.{name}" for name in known))
     try:
         if run:
-            data = open_data_of(run, changes | given, trust_code)
+            data = open_data_of(run, changes, trust_code, given)
         else:
             own = {name: changes[name] for name in ("test_split", *MODELS_OWN) if name in changes}
-            data = open_data({"task": task.name, "data": own | given})
+            data = Schema.of({"task": task.name}).open_data({"data": own | given})
     except InputError as error:
         raise InputError(
             f"{error}\nTo calibrate on other data, give its --data.root and --data.dataset."
         ) from error
 
-    if run and split == "val":  # The run's own data may have moved.
-        data.clusters_file = run.clusters_file  # type: ignore[attr-defined]
     if run and not (split or is_own) and data.validation_is_drawn:
         _refuse_training_data(task, run, data, given, trust_code)
     split = split or ("all" if data.validation_is_drawn and not is_own else "val")
@@ -123,7 +117,7 @@ def _refuse_training_data(
     task: Supervised, run: Run, data: DataModule, given: Config, trust_code: bool
 ) -> None:
     """Ask about a folder that has the size of the run's own, or of its training split."""
-    recorded, stored, sizes = run.recorded_data(), run.config()["data"], data.split_sizes()
+    recorded, stored, sizes = described_data(run), run.config()["data"], data.split_sizes()
     if recorded.get("classes") != len(data.classes):
         return
     counts = {sizes["train"], sizes["train"] + sizes.get("val", 0)}

@@ -11,11 +11,11 @@ from torch.nn.functional import interpolate, normalize
 from torch.utils.data import DataLoader
 
 from datamodules import ClassificationData, DataModule
-from experiments.config.request import open_data_of
-from experiments.features import FrozenEncoder
-from experiments.progress import with_progress
-from experiments.runs.environment import best_precision, choose_device
+from experiments.runs.datasets import open_data_of
+from experiments.runs.devices import best_precision, choose_device
+from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
+from experiments.runs.terminal import with_progress
 from heads import Hierarchy
 from heads._support.atomic import write
 from heads._support.errors import InputError

@@ -9,10 +9,10 @@ from typing import Any
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from experiments.config.request import open_data_of
-from experiments.progress import with_progress
-from experiments.runs.environment import choose_device
+from experiments.runs.datasets import open_data_of
+from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
+from experiments.runs.terminal import with_progress
 from heads import Hierarchy
 from heads._support.atomic import write
 from heads._support.errors import InputError, unknown

@@ -14,8 +14,8 @@ import torch
 from heads._support import plugins
 from heads._support.atomic import write
 from heads._support.errors import InputError, as_utf8
+from lightning_modules import migrate
 
-FORMAT_VERSION = 1
 LAST, PREVIOUS = "last.ckpt", "previous.ckpt"
 _FOLDER_BIT = 0x10
 """With it, PyTorch would leave a tensor unread. No checksum covers it."""
@@ -23,7 +23,7 @@ _FOLDER_BIT = 0x10
 
 def stamp(checkpoint: dict[str, Any], task: Any) -> None:
     """Note the format, the task's name and, if it is not one of ours, its class."""
-    checkpoint["horolab"] = {"format_version": FORMAT_VERSION, "task": task.name}
+    checkpoint["horolab"] = {"format_version": migrate.FORMAT_VERSION, "task": task.name}
     if not type(task).__module__.startswith("lightning_modules."):
         checkpoint["horolab"]["class"] = plugins.name_of(type(task))
 
@@ -76,12 +76,7 @@ def read_checkpoint(path: str | Path, task: str | None = None) -> dict[str, Any]
             f"{file} is a PyTorch file, but not a checkpoint that horolab wrote.\n"
             "Give the folder of a run, or the last.ckpt in it."
         )
-    version, found = checkpoint["horolab"]["format_version"], checkpoint["horolab"]["task"]
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{file} has checkpoint format {version}; this horolab reads up to {FORMAT_VERSION}. "
-            "Upgrade horolab."
-        )
+    found = migrate.checkpoint(checkpoint, file)["horolab"]["task"]
     if task is not None and found != task:
         raise InputError(f"{file} is a checkpoint of the task {found!r}, but {task!r} is needed here.")
     return checkpoint

@@ -17,6 +17,7 @@ from torch.optim import Optimizer
 from heads import Head
 from heads._support.errors import InputError
 from heads.geometry.manifolds import load_geoopt
+from lightning_modules import migrate
 from lightning_modules.checkpoints import stamp
 from lightning_modules.optimization import Optimization
 
@@ -224,7 +225,7 @@ class Task(lightning.LightningModule):
         return self._trainer is not None and self.trainer.state.fn == "fit"
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        theirs = checkpoint["hyper_parameters"]
+        theirs = migrate.checkpoint(checkpoint, "The checkpoint")["hyper_parameters"]
         saved, asked = (_fixed_options(options, self.resuming) for options in (theirs, self.hparams))
         for option in (option for option in saved if saved[option] != asked[option]):
             raise InputError(

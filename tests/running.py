@@ -9,7 +9,9 @@ from pathlib import Path
 
 import torch
 
+from experiments.config.options import from_words
 from experiments.main import main
+from experiments.runs.planning import Planner
 
 ROOT = Path(__file__).parents[1]
 TASKS = ("pretrain", "classify", "segment", "lidar")
@@ -68,3 +70,9 @@ def checkpoint(run):
 
 def assert_identical(first, second):
     torch.testing.assert_close(first, second, atol=0, rtol=0, equal_nan=True)
+
+
+def plan(command, words):
+    """The plan of a command line."""
+    options = from_words(list(map(str, words)), lists=["config"])[1]
+    return Planner().plan(options.pop("config", []), options, command=command)

@@ -15,9 +15,9 @@ from datamodules import DataModule
 from datamodules.cache import cached
 from datamodules.images.cityscapes import IMAGE, MASK
 from datamodules.samples import scans, scenes
-from experiments.config.recipes import Config
-from experiments.runs.planning import as_arguments, plan
-from experiments.runs.trainer import quiet
+from experiments.config.options import Config
+from experiments.runs.planning import Planner
+from experiments.runs.terminal import quiet
 from experiments.runs.training import build
 from lightning_modules import Task
 
@@ -55,7 +55,7 @@ def train(config: str | Path, options: Config, script: Script) -> None:
     """Train on one device as ``horolab fit`` does, on the batches of ``script``, and keep nothing."""
     with tempfile.TemporaryDirectory() as folder, quiet(), redirect_stdout(sys.stderr):
         usual = {"run": folder, "trainer.devices": 1, "trainer.num_sanity_val_steps": 0}
-        task, data, trainer = build(plan("fit", as_arguments(config, usual | options)))
+        task, data, trainer = build(Planner().plan(str(config), usual | options))
         data.trainer = trainer
         batches = _Scripted(script(task, data))
         data.train_dataloader = lambda: batches  # type: ignore[method-assign, assignment, return-value]

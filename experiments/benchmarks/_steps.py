@@ -5,13 +5,13 @@ from typing import Any
 
 from torch import Tensor
 
-from experiments.config.recipes import resolve
+from experiments.runs.planning import Planner
 from lightning_modules import TASKS, Task
 
 
 def model_of(recipe: str, head: str, **options: Any) -> Task:
     """The model that ``recipe`` trains with ``head``, from random weights."""
-    config = resolve([recipe], {"model.head": head})
+    config = Planner().config(recipe, {"model.head": head})
     return TASKS[config["task"]](**{**config["model"], "head": head, "pretrained": False, **options})
 
 

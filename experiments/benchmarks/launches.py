@@ -11,7 +11,7 @@ from datamodules import DataModule
 from experiments.benchmarks import _paper
 from experiments.benchmarks.measure import print_table
 from experiments.benchmarks.stand_in import stand_in_cuda
-from experiments.config.recipes import Config
+from experiments.config.options import Config
 from lightning_modules import Task
 
 

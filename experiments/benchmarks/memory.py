@@ -10,7 +10,8 @@ from datamodules import DataModule
 from experiments.benchmarks import _paper
 from experiments.benchmarks.measure import print_table
 from experiments.benchmarks.stand_in import stand_in_cuda
-from experiments.config.recipes import Config, resolve
+from experiments.config.options import Config
+from experiments.runs.planning import Planner
 from lightning_modules import Task
 
 SAMPLES = {
@@ -29,7 +30,7 @@ def run(device: torch.device) -> None:
         (precision, low), (_, high) = (
             peak(recipe, {**_paper.generated(recipe), "data.batch_size": size}) for size in (few, more)
         )
-        size, each = resolve([recipe])["data"]["batch_size"], (high - low) / (more - few)
+        size, each = Planner().config(recipe, {})["data"]["batch_size"], (high - low) / (more - few)
         rows.append(
             [recipe, size, precision, f"{each / 2**20:,.1f}", f"{(low + (size - few) * each) / 2**30:.1f}"]
         )

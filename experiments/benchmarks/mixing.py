@@ -10,7 +10,7 @@ import torch
 from datamodules import LidarData
 from experiments.benchmarks._steps import training_step
 from experiments.benchmarks.measure import median_seconds, print_table
-from experiments.config.recipes import resolve
+from experiments.runs.planning import Planner
 from lightning_modules import PointSegmentation
 
 NETWORK = "minkunet_small"
@@ -20,7 +20,11 @@ NETWORK = "minkunet_small"
 def run(device: torch.device, scans: int = 64) -> None:
     real = Path(os.environ.get("HOROLAB_TEST_DATA", ""), "kitti-as-nuscenes")
     root, origin = (str(real), "the SemanticKITTI sample") if real.is_dir() else (None, "generated scans")
-    options = resolve(["nuscenes/paper"])["data"] | {"root": root, "batch_size": 1, "epoch_size": scans}
+    options = Planner().config("nuscenes/paper", {})["data"] | {
+        "root": root,
+        "batch_size": 1,
+        "epoch_size": scans,
+    }
     data = {"Unmixed": LidarData(**options | {"swap": 0, "paste": False}), "Mixed": LidarData(**options)}
     points: dict[str, list[int]] = {name: [] for name in data}
     steps = {name: _step(data[name], device, points[name]) for name in data}

@@ -17,7 +17,7 @@ from datamodules import DataModule
 from datamodules.base import spare_cores
 from experiments.benchmarks import _paper
 from experiments.benchmarks.measure import peak_bytes, print_table, wait_for
-from experiments.config.recipes import Config
+from experiments.config.options import Config
 from heads._support.errors import InputError
 from lightning_modules import Task
 from lightning_modules.backbones.sparse.unet import ENGINES

@@ -9,8 +9,10 @@ from experiments.benchmarks.measure import hardware
 from heads._support.errors import InputError, unknown
 
 
-def main(only: list[str] | str | None = None, device: str = "auto", threads: int | None = None) -> None:
+def main(*, only: list[str] | str | None = None, device: str = "auto", threads: int | None = None) -> None:
     """Run the benchmarks, and print their tables.
+
+        horolab bench --only heads --threads 1
 
     Args:
         only: The benchmarks to run, one name or a list in brackets; by default all.

@@ -3,22 +3,25 @@
 from typing import Any, Literal
 
 from experiments.calibrating import calibrate
-from experiments.config.parsing import gathering_options
 from experiments.runs.scores import format_scores
 from lightning_modules.checkpoints import locate
-
-PREPARE = gathering_options
 
 
 def main(
     run: str,
+    *,
     split: Literal["val", "test", "train", "all"] | None = None,
     device: str | None = None,
     trust_code: bool = False,
-    fit_options: dict[str, Any] | None = None,
     flip: bool | None = None,
+    **fit_options: Any,
 ) -> None:
     """The new calibration replaces the checkpoint's. Use data that the model was not trained on.
+
+        horolab calibrate runs/mine --data.root new_photos
+        horolab calibrate runs/mine --split test
+
+    The data is by default the run's, and takes the --data options of `horolab fit`.
 
     Args:
         run: The folder of a run, or a checkpoint.
@@ -26,7 +29,6 @@ def main(
             --data.root that has no validation split of its own.
         device: Such as cpu or cuda:1. By default a CUDA device if there is one.
         trust_code: Import any code that the run's files name.
-        fit_options: The data, by default the run's. Give it as to `horolab fit`: --data.root DIR.
         flip: For pixels and points, whether predictions are to look at the mirror image too. By default
             as before.
     """

@@ -4,24 +4,27 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from experiments.config.parsing import gathering_options
 from experiments.sweeps.command import sweep
 from experiments.sweeps.grid import Sweep
 from heads._support.errors import InputError
 
-PREPARE = gathering_options
-
 
 def main(
+    *,
     recipe: str | None = None,
     heads: str | None = None,
     dims: str | None = None,
     seeds: str | None = None,
     folder: str | None = None,
     jobs: int | None = None,
-    fit_options: dict[str, Any] | None = None,
+    **fit_options: Any,
 ) -> int:
     """Rates are chosen on held-out training data. It ranks the heads by top-1 and by specificity.
+
+        horolab compare --data.root photos --data.hierarchy groups.csv
+        horolab compare --data.root photos --heads horosphere,busemann --dims 2,4
+
+    Any option of `horolab fit` may follow, and goes to every run.
 
     Args:
         recipe: A supervised recipe or config file. By default classify/frozen, which takes seconds per run.
@@ -30,9 +33,8 @@ def main(
         seeds: By default 0,1,2. More seeds narrow the intervals.
         folder: Where the runs and the report go. By default runs/compare-DATA.
         jobs: Runs at a time. By default one, or one per core for a frozen backbone on the CPU.
-        fit_options: Options for every run. Give them as to `horolab fit`: --data.root DIR.
     """
-    shipped, options = Sweep.read("compare"), dict(fit_options or {})
+    shipped, options = Sweep.read("compare"), fit_options
     heads, dims = heads or options.pop("model.head", None), dims or options.pop("model.dim", None)
     if heads and heads != "all":
         options["model.head"] = [shipped.baseline, *_words(heads)]

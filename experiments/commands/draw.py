@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Literal
 
-from experiments.config.parsing import gathering_positionals, listed
+from experiments.config.options import listed
 from experiments.drawing import draw
-
-PREPARE = gathering_positionals
 
 
 def main(
     sources: list[str],
+    *,
     only: str | list[str] | None = None,
     format: Literal["pdf", "svg", "png"] = "pdf",
     output: str = "figures",
@@ -21,6 +20,10 @@ def main(
     trust_code: bool = False,
 ) -> None:
     """Write one file per picture, with a panel for each run. The runs' folders stay as they are.
+
+        horolab draw runs/euclidean runs/horosphere --titles '[Linear, Ours]'
+        horolab draw runs/horosphere --only disk --format png
+        horolab draw cub200
 
     Args:
         sources: Run folders or checkpoints; or label trees, as built-in names or files.

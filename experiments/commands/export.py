@@ -11,11 +11,15 @@ from lightning_modules.checkpoints import locate
 
 def main(
     checkpoint: str,
+    *,
     output: str | None = None,
     format: Literal["timm", "onnx"] = "timm",
     trust_code: bool = False,
 ) -> None:
     """Write a model's encoder for timm, or a whole classifier or DeepLab as ONNX.
+
+        horolab export runs/mine --format onnx
+        horolab export runs/encoder
 
     Args:
         checkpoint: A checkpoint, or the folder of a run.

@@ -6,6 +6,8 @@ from lightning_modules.backbones.catalog import Blueprint, building
 def main(backbone: str) -> None:
     """Put a backbone's published weights in the Hugging Face cache, which HF_HOME moves.
 
+        horolab fetch facebook/dinov2-small
+
     Args:
         backbone: The name that model.backbone gives, such as resnet50.a1_in1k or facebook/dinov2-small.
     """

@@ -7,13 +7,13 @@ from docstring_parser import parse
 from tabulate import tabulate
 
 import heads
-from experiments.config.parsing import naming_first
-
-PREPARE = naming_first
 
 
 def main(name: str | None = None) -> None:
     """List the heads, or explain one head's options.
+
+        horolab heads
+        horolab heads horosphere
 
     Args:
         name: A head's name, or your own, such as my/heads.py:MyHead.

@@ -12,18 +12,9 @@ from heads._support.errors import InputError, some
 from heads.hierarchy import Hierarchy
 
 
-def _without_file(arguments: list[str]) -> list[str]:
-    """``--discover`` takes the place of the file, which the parser requires."""
-    return (
-        ["", *arguments] if any(word.partition("=")[0] == "--discover" for word in arguments) else arguments
-    )
-
-
-PREPARE = _without_file
-
-
 def main(
-    file: str,
+    file: str = "",
+    *,
     classes: str | None = None,
     columns: str | None = None,
     discover: str | None = None,
@@ -34,6 +25,10 @@ def main(
     dataset: Literal["folder", "nested"] = "folder",
 ) -> None:
     """Check a label tree and print it as training would use it, or discover a tree from a run.
+
+        horolab hierarchy groups.csv --classes photos
+        horolab hierarchy cityscapes
+        horolab hierarchy --discover runs/mine --output tree.yaml
 
     Args:
         file: A tree file, or the name of a built-in tree. Leave it out with --discover.
@@ -47,6 +42,8 @@ def main(
         trust_code: Import any code that the run names, also from its own folder.
         dataset: With nested, the classes of --classes are its deepest folders, as in training.
     """
+    if not (file or discover):
+        raise InputError("Give a tree file or the name of a built-in tree, or --discover RUN.")
     if discover is None and classes is None:
         _show(Hierarchy.load(file, columns=columns))
     elif discover is None:

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -11,21 +10,18 @@ import torch
 from tabulate import tabulate
 
 from datamodules import DataModule
-from datamodules.image_data import ImageData
 from datamodules.images import ImageLayout
 from datamodules.images.masks import MaskLayout
 from datamodules.layouts import Layout, recognise
 from datamodules.lidar.scans import ScanLayout
 from datamodules.listing import OUTPUT_MARK
 from datamodules.summary import printable
-from experiments.config.parsing import gathering_options
 from experiments.contact_sheet import contact_sheet
 from experiments.runs.planning import Planner
 from heads._support.atomic import write, write_picture
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
-PREPARE = gathering_options
 TASKS: dict[str, tuple[str, type[Layout]]] = {
     "classify": ("classify", ImageLayout),
     "pretrain": ("pretrain", ImageLayout),
@@ -37,19 +33,24 @@ TASKS: dict[str, tuple[str, type[Layout]]] = {
 
 def main(
     data: str,
+    *,
     task: Literal["classify", "pretrain", "segment", "lidar"] | None = None,
     config: str | None = None,
     output: str | None = None,
-    fit_options: dict[str, Any] | None = None,
+    **fit_options: Any,
 ) -> None:
     """Print the layout, the splits, the tree with each class's counts, and every file that is left out.
+
+        horolab inspect photos --data.hierarchy groups.csv
+        horolab inspect grocery --data.dataset nested
+
+    It takes the --data options of `horolab fit`.
 
     Args:
         data: The dataset's folder. Nothing is written into it.
         task: By default the one that the folder's layout is for.
         config: The recipe or file to read the data with. By default the one that `make` would choose.
         output: The contact sheet's file. By default inspect/NAME.png, after the dataset's folder.
-        fit_options: Options of the data. Give them as to `horolab fit`: --data.dataset nested.
     """
     root, options = Path(data).expanduser().resolve(), dict(fit_options or {})
     file = _sheet_file(root, output)
@@ -61,9 +62,8 @@ def main(
     planner = Planner()
     module = planner.data(planner.plan(config, options | {"data.root": str(root)}))
     print(*module.summary()[:-1], sep="\n")
-    if isinstance(module, ImageData) and module.awaits_clusters():
+    if module.awaits_groups:
         print("Training finds those clusters, so the training images are shown undivided.")
-        module.source = replace(module.found, val=None)
     if module.classes:
         print(f"\n{_class_table(module)}")
     print("", *_left_out(module), "", sep="\n")

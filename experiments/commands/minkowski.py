@@ -20,8 +20,10 @@ from heads._support.errors import InputError
 RELEASE = "0.5.4"
 
 
-def main(jobs: int | None = None) -> None:
+def main(*, jobs: int | None = None) -> None:
     """Build MinkowskiEngine for the CPU and install it into this environment.
+
+        horolab minkowski --jobs 2
 
     The wheel is kept in the user's cache, so only the first call for a Python and a torch compiles.
 

@@ -1,40 +1,24 @@
-"""Predict for any folder, from a checkpoint alone."""
+"""Answer for the files of any folder, or for a split of the run's dataset."""
 
-import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-import yaml
+from lightning import Trainer
 
+from datamodules import DataModule
 from experiments.predict import Predictor
-from heads._support.errors import InputError
-
-
-def _gathering_lists(arguments: list[str]) -> list[str]:
-    """The arguments with every ``--among``, or ``--arrays``, in one list, in which 007 stays text."""
-    lists: dict[str, list[str]] = {}
-    rest, words = [], iter(arguments)
-    for word in words:
-        option, given, text = word.partition("=")
-        if option not in ("--among", "--arrays"):
-            rest.append(word)
-            continue
-        text = text if given else next(words, "")
-        try:
-            names = yaml.load(text, yaml.BaseLoader) if text[:1] + text[-1:] == "[]" else [text]
-        except yaml.YAMLError:
-            raise InputError(f"{option} {text} is not a list. Give {option} once for each name.") from None
-        # An empty list is refused by name later, where no names would mean all.
-        lists.setdefault(option, []).extend(names or [""])
-    return [*rest, *(f"{option}={json.dumps(names, ensure_ascii=False)}" for option, names in lists.items())]
-
-
-PREPARE = _gathering_lists
+from experiments.runs.devices import device_line
+from experiments.runs.planning import Plan, Planner
+from experiments.runs.terminal import quiet, say
+from experiments.runs.training import execute
+from heads._support.errors import InputError, unknown
+from lightning_modules import Task
 
 
 def main(
-    ckpt_path: str,
-    input: str,
+    *,
+    ckpt_path: str | None = None,
+    input: str | None = None,
     output: str | None = None,
     threshold: float | None = None,
     decision: Literal["argmax", "tree"] | None = None,
@@ -47,8 +31,19 @@ def main(
     intensity_scale: float | None = None,
     arrays: list[str] | str | None = None,
     flip: bool | None = None,
-) -> None:
+    config: list[str] | None = None,
+    **fit_options: Any,
+) -> int:
     """Write classes, masks, point labels or embeddings for new files, as the checkpoint's task has it.
+
+        horolab predict --ckpt_path runs/mine --input photos
+        horolab predict --ckpt_path runs/mine --input photos --accuracy 0.95    # a class, a group or (unsure)
+        horolab predict --ckpt_path runs/mine --input photos --accuracy 0.95 --among Fruit --among Milk
+        horolab predict --ckpt_path runs/mine --input photos --arrays probabilities,points
+        horolab predict --ckpt_path runs/streets --data.test_split test         # a submission
+
+    Without --input, it writes the predictions for a split of the run's dataset into RUN/predictions/, in
+    the dataset's own format. Any option of `horolab fit` may then follow.
 
     Args:
         ckpt_path: A checkpoint, or the folder of a run.
@@ -68,20 +63,41 @@ def main(
         intensity_scale: For scans, the sensor's largest intensity. By default as in training.
         arrays: Write these instead of the answers: any of probabilities,features,points, or all.
         flip: For pixels and points, also look at the mirror image. By default as the model was calibrated.
+        config: Without --input, a config to use in place of the run's own.
     """
-    predictor = Predictor(
-        ckpt_path,
-        threshold=threshold,
-        decision=decision,
-        max_size=max_size,
-        device=device,
-        accuracy=accuracy,
-        among=among,
-        trust_code=trust_code,
-        columns=columns,
-        intensity_scale=intensity_scale,
-        flip=flip,
-    )
+    answering = {
+        "threshold": threshold,
+        "accuracy": accuracy,
+        "among": among,
+        "decision": decision,
+    }
+    reading = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
+    of_a_folder: dict[str, Any] = answering | reading | {"device": device, "flip": flip}
+    if input is None:
+        for option in (
+            k for k, v in (of_a_folder | {"output": output, "arrays": arrays}).items() if v is not None
+        ):
+            raise InputError(
+                f"--{option} is for `horolab predict --ckpt_path RUN --input DIR`, which takes any folder.\n"
+                "A split is always written as plain classes, which its dataset's format expects."
+            )
+        options = fit_options | {"ckpt_path": ckpt_path, "trust_code": trust_code}
+        with quiet():
+            return execute(Planner().plan(config or [], options, command="predict"), _predict_split)
+    for option in [*fit_options, *(["config"] if config else [])]:
+        raise unknown("option beside --input:", option, [*of_a_folder, "ckpt_path", "output", "arrays"])
+    if ckpt_path is None:
+        raise InputError("--input needs the model: --ckpt_path RUN.")
+    predictor = Predictor(ckpt_path, trust_code=trust_code, **of_a_folder)
     folder = output or Path("predictions", Path(input).expanduser().resolve().name)
     count = predictor.write(input, folder, arrays)
     print(f"The predictions for {count:,} file{'s' * (count != 1)} are in {folder}")
+    return 0
+
+
+def _predict_split(plan: Plan, task: Task, data: DataModule, trainer: Trainer) -> None:
+    say(data.sample_notice, data.source_line(), device_line(trainer))
+    trainer.predict(
+        task, datamodule=data, ckpt_path=plan.checkpoint, weights_only=True, return_predictions=False
+    )
+    say(f"The predictions are in {plan.run.predictions}", data.sample_notice)

@@ -7,8 +7,12 @@ from experiments.probing.report import format_table, save
 from experiments.probing.settings import Settings
 
 
-def main(checkpoint: str, trust_code: bool = False, **options: Any) -> None:
+def main(checkpoint: str, *, trust_code: bool = False, **options: Any) -> None:
     """Score the frozen backbone on the validation split, and save the scores in RUN/probes/.
+
+        horolab probe runs/encoder
+        horolab probe runs/encoder --data.root photos --protocols low_shot --shots [1,2,5]
+        horolab probe runs/encoder --untrained
 
     Args:
         checkpoint: A pretraining or classification checkpoint, or the folder of its run.

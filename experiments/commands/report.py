@@ -2,21 +2,23 @@
 
 from pathlib import Path
 
-from experiments.config.parsing import gathering_positionals, listed
+from experiments.config.options import listed
 from experiments.reports import Report
 from experiments.reports.rows import find_runs
-from experiments.runs.trainer import quiet
-
-PREPARE = gathering_positionals
+from experiments.runs.terminal import quiet
 
 
 def main(
     runs: list[str],
+    *,
     output: str = "runs",
     scores: str | list[str] | None = None,
     baseline: str | None = "euclidean",
 ) -> None:
     """Only runs that differ in nothing but the seed are averaged.
+
+        horolab report runs/grid-photos runs/other* --output tables
+        horolab report runs/grid-photos --scores [ahc,top1] --baseline horosphere
 
     Args:
         runs: Run folders, or folders that hold them.

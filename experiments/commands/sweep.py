@@ -2,22 +2,26 @@
 
 from typing import Any
 
-from experiments.config.parsing import gathering_options
 from experiments.sweeps.command import sweep
 from experiments.sweeps.grid import Sweep
-
-PREPARE = gathering_options
 
 
 def main(
     file: str,
+    *,
     index: int | None = None,
     cells: bool = False,
     folder: str | None = None,
     jobs: int | None = None,
-    fit_options: dict[str, Any] | None = None,
+    **fit_options: Any,
 ) -> int:
     """Finished runs are skipped, stopped ones resume, and a failed one does not stop the others.
+
+        horolab sweep grid.yaml --data.root photos
+        horolab sweep grid.yaml --cells
+        horolab sweep grid.yaml --index 7
+
+    Any option of `horolab fit` may follow, and goes to every run.
 
     Args:
         file: A sweep file, or the name of a shipped one; `horolab recipes --sweeps true` lists those.
@@ -25,11 +29,10 @@ def main(
         cells: List the cells with their indices, and run nothing.
         folder: Where the runs and the report go. By default runs/NAME-DATA.
         jobs: Cells at a time. By default one, or one per core for a frozen backbone on the CPU.
-        fit_options: Options for every run. Give them as to `horolab fit`: --data.root DIR.
     """
     grid = Sweep.read(file)
     if not cells:
-        return sweep(grid, file, fit_options or {}, index, folder, jobs)
+        return sweep(grid, file, fit_options, index, folder, jobs)
     for number, cell in enumerate(grid.cells(fit_options)):
         print(f"{number}\t{cell} seed={','.join(map(str, cell.seeds))}")
     return 0

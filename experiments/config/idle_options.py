@@ -1,31 +1,33 @@
 """Options that a user has set, and that the run's other settings leave without effect."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from datamodules import DataModule
-from experiments.config.recipes import Config, caches_features
+from experiments.config.options import Config
+from experiments.config.recipes import caches_features
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules import Task
-from lightning_modules.backbones.catalog import is_own
 
 Rule = tuple[Any, str, str]
 """Whether it applies, the options that then do nothing, and why."""
 
 
-def idle_options(options: Config, unset: Config, data: DataModule, task: Task | None = None) -> list[str]:
+def idle_options(
+    options: Config, changed: Collection[str], is_pretrained: bool, data: DataModule, task: Task | None = None
+) -> list[str]:
     """A warning for each such option. Without the ``task``, the rates of its parts go unchecked.
 
     Args:
         options: The whole config, as dotted options.
-        unset: The same as they would be if the user had set none. A recipe serves many heads and
-            datasets, so what it sets is not reported.
+        changed: Those that the user set. A recipe serves many heads and datasets, so its own do not count.
     """
     warnings = {}
     rules = [*_of_the_optimizer(options), *_of_the_model(options, data), *_of_the_data(options, data)]
+    rules.append((not is_pretrained, "model.pretrained", "on a backbone of your own"))
     for applies, names, reason in [*rules, *(_of_the_parts(task) if task else ())]:
         for name in names.split() if applies else ():
-            if options.get(name) and options[name] != unset.get(name):
+            if options.get(name) and name in changed:
                 warnings[name] = f"{name} has no effect {reason}."
     return list(warnings.values())
 
@@ -63,7 +65,6 @@ def _of_the_model(options: Config, data: DataModule) -> Iterator[Rule]:
     is_euclidean = options.get("model.projector") == "euclidean"
     yield is_euclidean, "model.projector_clip model.projector_curvature", "on the Euclidean projector"
     yield options.get("model.init_from"), "model.pretrained", "beside model.init_from, whose weights are used"
-    yield is_own(str(options.get("model.backbone"))), "model.pretrained", "on a backbone of your own"
 
 
 def _of_the_data(options: Config, data: DataModule) -> Iterator[Rule]:

@@ -1,24 +1,34 @@
-"""The options of ``horolab fit | validate | test | predict``, as LightningCLI reads them from signatures."""
+"""The options of a run, as jsonargparse reads them from the signatures of its task, data and Trainer."""
 
 import inspect
+from argparse import SUPPRESS
+from collections.abc import Callable
 from copy import deepcopy
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonargparse import Namespace, set_parsing_settings
+from jsonargparse import Namespace
 from lightning import Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningArgumentParser
 
+import datamodules
+import lightning_modules
 from datamodules import DataModule
-from experiments.commands import TRAINER_COMMANDS
-from experiments.config.parsing import BriefParser, listed
-from experiments.config.recipes import Config
+from experiments.config.options import Config, flatten, listed, plain
+from experiments.config.parsing import Parser
+from experiments.config.trust import Trust
 from heads._support import plugins
 from heads._support.errors import InputError, some
-from lightning_modules import TASKS, Classification, Supervised, Task
+from lightning_modules import TASKS, Classification, Supervised, Task, migrate, task_named
 
+DATA: dict[str, type[DataModule]] = {
+    lightning_modules.Pretraining.name: datamodules.PretrainingData,
+    lightning_modules.Classification.name: datamodules.ClassificationData,
+    lightning_modules.ImageSegmentation.name: datamodules.SegmentationData,
+    lightning_modules.PointSegmentation.name: datamodules.LidarData,
+}
 FROM_DATA = {"classes": "classes", "tree": "hierarchy", "loss_weights": "class_weights"}
 """What a supervised model takes from its DataModule, by their names there and here."""
 TRAINER_DEFAULTS = {
@@ -28,79 +38,59 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 10,
 }
-NOT_SAVED = ("run", "recipe_of", "trust_code", "ckpt_path", "weights_only", "verbose", "return_predictions")
-DESCRIPTIONS = TRAINER_COMMANDS | {
-    "predict": "Write a split's predictions. For any folder, see `horolab predict --input DIR --help`."
-}
-
-# Otherwise a `class_path` within a free-form option, such as head_options, would be imported and called.
-set_parsing_settings(instantiate_subclass_spec_in_any=False)
 
 
-class _Parser(BriefParser, LightningArgumentParser):
+class _Parser(Parser, LightningArgumentParser):
     pass
 
 
-class HorolabCLI(LightningCLI):
-    """One command's parser for one task and DataModule. ``read`` and ``build`` may be called many times."""
+class Schema:
+    """The options that one task takes with one DataModule."""
 
-    parser: _Parser
-
-    def __init__(self, command: str, task: type[Task], data: type[DataModule]) -> None:
-        self.command, self.task = command, task
-        super().__init__(
-            task,
-            data,
-            save_config_callback=None,
-            trainer_defaults=TRAINER_DEFAULTS,
-            seed_everything_default=0,
-            parser_kwargs={"prog": f"horolab {command}", "description": DESCRIPTIONS[command]},
-            parser_class=_Parser,
-            run=False,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
-
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+    def __init__(self, task: type[Task], data: type[DataModule]) -> None:
+        self.task, self.data = task, data
+        self.parser = parser = _Parser(description="", usage=SUPPRESS, add_help=False)
         add = parser.add_argument
         add("--task", type=str, help=f"One of {', '.join(TASKS)}, or your own: {plugins.FORMS}.")
+        add("--format", type=int, default=migrate.FORMAT_VERSION, help="The version of a run's files.")
+        add("--recipe", type=str | None, help="The shipped recipe that the run began from, as a note.")
         add("--datamodule", type=str | None, help="Your own DataModule, in place of the task's.")
-        add("--trust_code", type=bool, default=False, help="Import any code that a run's files name.")
-        add("--run", type=str | None, help="The run folder; by default named after the config.")
-        add("--recipe_of", type=str | None, help="Use the recipe as it was when this other run began.")
+        add("--seed_everything", type=bool | int, default=0, help="The seed; true takes the launcher's.")
         add("--checkpoint_minutes", type=float, default=15.0, help="Minutes between saves in an epoch.")
         add("--keep_best", type=bool, default=False, help="Also keep the best weights, as best.ckpt.")
         add("--pictures", type=bool, default=True, help="Draw into TensorBoard and RUN/pictures.")
-        add(
-            "--continues",
-            type=str | None,
-            help="Another run's checkpoint to go on from; --ckpt_path sets it.",
-        )
-        if issubclass(self.task, Classification):
+        add("--continues", type=str | None, help="The checkpoint that a new run goes on from.")
+        if issubclass(task, Classification):
             cached = "Compute a frozen backbone's features once, without augmentation, and train on those."
             add("--keep_features", type=bool, default=True, help=cached)
-        links = {"preprocessing": "preprocessing", **(FROM_DATA if issubclass(self.task, Supervised) else {})}
-        _check_task(self.task, parser.get_defaults().get("model", {}))
+        for group, cls in {"model": task, "data": data, "trainer": Trainer}.items():
+            parser.add_lightning_class_args(cls, group)
+        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
+        _check_task(task, parser.get_defaults().get("model", {}))
+        links = {"preprocessing": "preprocessing", **(FROM_DATA if issubclass(task, Supervised) else {})}
         for source, target in links.items():
             parser.link_arguments(f"data.{source}", f"model.{target}", apply_on="instantiate")
-        parser.add_method_arguments(Trainer, self.command, skip=set(self.subcommands()[self.command]))
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        """Lightning's constructor would go on to parse, seed and instantiate. Here it stops at the parser."""
-        self.config = Namespace(seed_everything=False)
-
-    def instantiate_classes(self) -> None:
-        pass
+    @staticmethod
+    def of(config: Config) -> "Schema":
+        """For the ``task`` and the ``datamodule`` that a config names. It imports a user's own."""
+        task = task_named(config["task"])
+        if config.get("datamodule") not in (None, "null"):
+            return _schema(task, plugins.resolve(str(config["datamodule"]), DataModule, "DataModule"))
+        for base in task.__mro__:
+            if vars(base).get("name") in DATA:
+                return _schema(task, DATA[vars(base)["name"]])
+        raise InputError(f"The task {config['task']!r} needs a DataModule. Name one with --datamodule.")
 
     @cached_property
     def defaults(self) -> Config:
         """The config with no option set."""
         return self._plain(self.parser.get_defaults())
 
-    def read(self, arguments: list[str]) -> Namespace:
-        """The checked options, with absolute paths so that a run's config.yaml works from any folder."""
-        options = self.parser.parse_args(arguments)
-        self.parser.check_blanks(options, ("model.", "data."))
+    def check(self, config: Config, trust: Trust) -> Config:
+        """The whole config, with absolute paths so that a run's config.yaml works from any folder."""
+        options = self.parser.check(plain(config))
+        trust.check(options, self.parser.get_defaults())
         for key in ("data.root", "model.init_from", "data.hierarchy"):
             if options.get(key) == "":
                 raise InputError(f"{key} is empty. Give a path, or leave the option out.")
@@ -116,20 +106,27 @@ class HorolabCLI(LightningCLI):
             ]
             if paths:
                 options[key] = paths if isinstance(given, list) else paths[0]
-        return options
-
-    def as_config(self, options: Namespace) -> Config:
-        """The options as a run's config.yaml holds them."""
-        return {"task": options.task} | self._plain(options)
+        return self._plain(options)
 
     def build(self, config: Config) -> Namespace:
-        """The ``model``, the ``data`` and the arguments of the ``trainer`` that a config describes."""
+        """The ``model``, the ``data`` and the arguments of the ``trainer`` that a whole config describes."""
         return self.parser.instantiate(self.parser.parse_object(deepcopy(config)))
+
+    def open_data(self, config: Config) -> DataModule:
+        """Its ``data`` alone, which has checked its files."""
+        parser = Parser()
+        parser.add_class_arguments(self.data, "data", fail_untyped=False)
+        return parser.instantiate(parser.check(plain({"data": config["data"]}))).data
+
+    def refuse_unknown(self, config: Config) -> None:
+        self.parser.refuse_unknown(flatten(config))
 
     def _plain(self, options: Namespace) -> Config:
         config = yaml.safe_load(self.parser.dump(options, skip_unset=False, skip_validation=True))
-        config.setdefault("data", {})  # A user's DataModule may have no options.
-        return {key: value for key, value in config.items() if key not in ("task", *NOT_SAVED)}
+        return config | {"data": config.get("data", {})}  # A user's DataModule may have no options.
+
+
+_schema: Callable[..., Schema] = cache(Schema)
 
 
 def _check_task(task: type[Task], options: Any) -> None:

@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +12,11 @@ from typing import Any
 import timm
 from jsonargparse import Namespace
 
+from experiments.config.options import Config, flatten, is_on, nested
+from experiments.config.recipes import Layer, cases, layers
 from heads._support import plugins
 from heads._support.errors import InputError
+from lightning_modules.checkpoints import sent_in
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,22 @@ class Trust:
     folders: tuple[Path, ...] = ()
     trust_code: bool = False
     typed: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, files: Sequence[Layer], options: Config) -> "Trust":
+        """A run's config.yaml is not the user's word, and neither is any file that it builds on."""
+        stored = [file for file, _ in files if is_stored(file, options.get("ckpt_path"))]
+        theirs = {base for file in stored for base, _ in layers(file)}
+        own = [
+            nested(options),
+            *(case for file, layer in files if file not in theirs for case in cases(layer)),
+        ]
+        given = [item for config in own for item in flatten(config).items()]
+        folders = [file.parent for file in stored]
+        for path in (value for key, value in given if key in ("ckpt_path", "model.init_from") and value):
+            with suppress(InputError):  # Whatever reads the checkpoint reports that it is missing.
+                folders.append(sent_in(path))
+        return cls(tuple(folders), is_on(options.get("trust_code")), names_in(value for _, value in given))
 
     def adding(self, folder: Path) -> "Trust":
         return replace(self, folders=(*self.folders, folder))
@@ -53,6 +72,14 @@ class Trust:
             for name in _code(value, allowed=key.startswith("trainer.")):
                 if name not in self.typed and value != defaults.get(key):
                     raise plugins.untrusted(self.folders[0], f"call {name}, as its option {key}")
+
+
+def is_stored(file: Path, checkpoint: str | None) -> bool:
+    """Whether a config file is a run's, even of a run that came without some of its files."""
+    folder = file.parent
+    has_more = (folder / "environment.json").exists() or (folder / "checkpoints" / "last.ckpt").exists()
+    is_beside = checkpoint not in (None, "last") and sent_in(str(checkpoint)).resolve() == folder.resolve()
+    return file.name == "config.yaml" and (has_more or is_beside)
 
 
 def names_in(values: Iterable[Any]) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from experiments.predict.familiarity import Familiarity
 from experiments.predict.images import Classifier, Embedder
 from experiments.predict.masks import Segmenter
 from experiments.predict.scans import ScanLabeller
-from experiments.progress import with_progress
-from experiments.runs.environment import choose_device
+from experiments.runs.devices import choose_device
+from experiments.runs.terminal import with_progress
 from heads._support import plugins
 from heads._support.atomic import explained
 from heads._support.errors import InputError, fitting_in_memory, some

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from datamodules import ClassificationData
-from experiments.config.request import open_data_of
-from experiments.runs.fingerprints import Fingerprint
-from experiments.runs.folder import Run, places
+from experiments.runs.datasets import open_data_of
+from experiments.runs.folder import Run
+from experiments.runs.identity import places
+from experiments.runs.record import began_on
 from heads._support.errors import InputError
 
 
@@ -50,7 +51,7 @@ class ProbeData:
         """The run's options for its data, with their new paths if ``root`` holds that very data."""
         config = run.config()
         saved, root = config["data"], self.completed(config["data"]).root
-        if run.fingerprint and root != saved.get("root"):
+        if saved.get("root") not in (None, root):
 
             def moved(path: Any) -> Any:
                 if isinstance(path, list):
@@ -60,8 +61,7 @@ class ProbeData:
 
             changes = {option: moved(path) for option, path in places(config).items()}
             with suppress(InputError):  # Another dataset need not open as the run's does.
-                found = Fingerprint.of(open_data_of(run, changes, trust_code))
-                if found and found.digest == run.fingerprint:
+                if began_on(run, open_data_of(run, changes, trust_code)):
                     return saved | changes
         return saved
 

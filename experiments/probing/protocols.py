@@ -16,13 +16,14 @@ from torch.optim.swa_utils import update_bn
 import lightning_modules
 from datamodules.pretraining import bank_rows
 from experiments.config.trust import Trust
-from experiments.features import FrozenEncoder
 from experiments.probing.resuming import Progress
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
-from experiments.progress import with_progress
-from experiments.runs.environment import best_precision, choose_device
+from experiments.runs.datasets import follow_groups
+from experiments.runs.devices import best_precision, choose_device
+from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
+from experiments.runs.terminal import with_progress
 from heads import Hierarchy, InputError
 from heads.prototypes import deferred
 from lightning_modules import Classification, Pretraining
@@ -64,7 +65,7 @@ class Probing:
         root = settings.data.completed(self.saved_data).root
         self.is_runs_data = bool(self.run) and root == self.saved_data.get("root")
         if self.run and self.is_runs_data:
-            self.data.clusters_file = self.run.clusters_file
+            follow_groups(self.data, self.run)
         self.scored = self.data.unaugmented(self.data.test_split).images
         if self.scored.labels is None:
             raise InputError(

@@ -13,7 +13,9 @@ from tabulate import tabulate
 
 from experiments.probing.protocols import Probing, Scores
 from experiments.probing.settings import Settings
-from experiments.runs.folder import Run, folder_name, placed
+from experiments.runs.folder import Run
+from experiments.runs.identity import folder_name, placed
+from experiments.runs.record import Record
 from heads._support.atomic import write
 from heads._support.documents import parse_json, read_bytes
 
@@ -98,7 +100,7 @@ def saved_probes(run: Run) -> list[dict[str, Any]]:
 
 
 def has_probed(run: Run, settings: Settings) -> bool:
-    configs = run.config(), placed(run.config(), run.first_places)  # Its data may have moved since.
+    configs = run.config(), placed(run.config(), Record.read(run).places)  # Its data may have moved since.
     wanted = [_recorded(settings, config["data"]) for config in configs]
     return any(record["settings"] in wanted for record in saved_probes(run))
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from experiments.config.parsing import listed
+from experiments.config.options import listed
 from experiments.probing.data import ProbeData
 from heads._support.errors import InputError, unknown
 

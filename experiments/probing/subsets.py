@@ -10,7 +10,7 @@ import numpy as np
 
 from datamodules.images import ImageSet, ImageSource
 from datamodules.listing import IMAGE_SUFFIXES
-from experiments.config.parsing import listed
+from experiments.config.options import listed
 from experiments.probing.settings import Settings
 from heads._support.documents import read_text
 from heads._support.errors import InputError, some

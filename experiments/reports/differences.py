@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from experiments.reports.rows import INIT, RATES, Row
+from experiments.runs.outcomes import read_outcomes
 
 LEVEL = 0.95
 _OF_THE_HEAD = ("model.head", "model.standardize", *RATES)
@@ -60,7 +61,7 @@ def margin(samples: list[np.ndarray]) -> float:
 
 def _by_image(row: Row, baseline: Row) -> np.ndarray | None:
     """For each image, the share of one row's seeds that got it right, less the other's."""
-    found = [[result.run.outcomes() for result in side.results] for side in (row, baseline)]
+    found = [[read_outcomes(result.run.outcomes_file) for result in side.results] for side in (row, baseline)]
     ours, theirs = ([outcomes for outcomes in side if outcomes is not None] for side in found)
     if len(ours + theirs) < len(row.results + baseline.results):
         return None

@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from experiments.config.recipes import Config, read
+from experiments.config.options import Config
+from experiments.config.recipes import read
 from experiments.reports.rows import CONTENTS, Row
-from experiments.runs.folder import experiment
+from experiments.runs.identity import experiment
 from experiments.runs.planning import Planner
 
 _FREE = (

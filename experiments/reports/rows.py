@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments.config.recipes import Config, flatten
+from experiments.config.options import Config, flatten
 from experiments.probing.report import figures, saved_probes
-from experiments.runs.folder import TUNING, Run, experiment
+from experiments.runs.folder import TUNING, Run
+from experiments.runs.identity import experiment
+from experiments.runs.record import Record, described_data
 from heads._support.errors import InputError, some
 
 RATES = tuple(
@@ -115,7 +117,7 @@ def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, floa
     options = {"task": config["task"], **experiment(config, defaults_of(config["task"]))}
     scores = {name: value for name, value in run.metrics().items() if type(value) in (int, float)}
     options.pop("seed_everything", None)
-    return Result(run, config.get("seed_everything", 0), options, scores | probes, run.recorded_data())
+    return Result(run, config.get("seed_everything", 0), options, scores | probes, described_data(run))
 
 
 def _probe_scores(runs: list[Run]) -> dict[Run, dict[str, float]]:
@@ -146,7 +148,7 @@ def _probe_settings(settings: Config, run: Run) -> Config:
     kept = {key: value for key, value in settings.items() if key not in choosing}
     kept["test_split"] = settings["data"].get("test_split", "val")
     own = run.trained_config()["data"].get("root")
-    return kept | {"data": "own" if root in (own, run.first_places.get("root", own)) else root}
+    return kept | {"data": "own" if root in (own, Record.read(run).places.get("root", own)) else root}
 
 
 def _dataset(result: Result) -> str:

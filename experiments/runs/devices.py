@@ -1,5 +1,6 @@
-"""Which devices a run takes when the user has not said, and telling the user of them."""
+"""The devices and the precision that a command takes when the user has not said."""
 
+import logging
 import os
 import sys
 from typing import Any
@@ -15,9 +16,34 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from datamodules import DataModule
-from experiments.config.parsing import listed
-from experiments.runs.environment import NO_MPS, best_precision
+from experiments.config.options import listed
+from heads._support.errors import InputError
 from lightning_modules import Task
+
+NO_MPS = "Apple's GPU (MPS) lacks operators that horolab needs, so the CPU is used."
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The device of that name, by default CUDA if there is one."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if str(name).startswith("mps"):
+        logging.getLogger("horolab").warning(NO_MPS)
+        return torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        raise InputError(
+            f"The device {str(name)!r} cannot be used: {str(error).splitlines()[0]:.200}\n"
+            "Give one such as cpu, cuda or cuda:1, or leave the option out."
+        ) from error
+
+
+def best_precision(accelerator: Any) -> str:
+    """Mixed precision on a CUDA device, in bfloat16 where it is native; else float32."""
+    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
+        return "32-true"
+    return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
 
 
 def choose_devices(given: Any, data: DataModule, training: bool) -> tuple[dict[str, Any], str | None]:

@@ -1,24 +1,22 @@
-"""The software, hardware and data that a run finds."""
+"""The software, hardware and data that a run finds at each start."""
 
-import hashlib
-import json
-import logging
 import platform
 import shlex
 import subprocess
 import sys
-from collections.abc import Sized
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 
-from datamodules import PretrainingData
-from datamodules.base import DataModule, usable_cores
-from heads._support.errors import InputError
+from datamodules.base import usable_cores
+from experiments.backups import write_json
+from experiments.config.options import Config
+from experiments.runs.folder import Run
+from experiments.runs.record import describe_data
 
 PACKAGES = (
     "horolab",
@@ -30,10 +28,24 @@ PACKAGES = (
     "POT",
     "segmentation-models-pytorch",
 )
-NO_MPS = "Apple's GPU (MPS) lacks operators that horolab needs, so the CPU is used."
 
 
-def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
+class RecordStart(Callback):
+    """Writes the run's config and environment once the data is checked and every rank has joined."""
+
+    def __init__(self, run: Run, config: Config) -> None:
+        self.run, self.config = run, config
+
+    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        if trainer.is_global_zero:
+            earlier = self.run.starts() if self.run.checkpoint.exists() else []
+            write_json(self.run.environment_file, [*earlier, _describe(trainer, task.seed)])
+            self.run.write_config(self.config)
+        for logger in trainer.loggers if trainer.enable_autolog_hparams else ():  # The task logs the model's.
+            logger.log_hyperparams({key: value for key, value in self.config.items() if key != "model"})
+
+
+def _describe(trainer: Trainer, seed: int) -> dict[str, Any]:
     device = trainer.strategy.root_device
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -51,41 +63,6 @@ def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
             "precision": trainer.precision,
         },
     }
-
-
-def describe_data(data: DataModule) -> dict[str, Any]:
-    """What tells two datasets apart that had the same path: their size, and their classes and tree."""
-    labels = json.dumps(
-        [data.classes, None if isinstance(data, PretrainingData) else data.tree], sort_keys=True
-    )
-    return {
-        "classes": len(data.classes),
-        "training_samples": len(cast(Sized, data.split("train"))),
-        "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
-    }
-
-
-def choose_device(name: str | torch.device | None) -> torch.device:
-    """The device of that name, by default CUDA if there is one."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if str(name).startswith("mps"):
-        logging.getLogger("horolab").warning(NO_MPS)
-        return torch.device("cpu")
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
-        raise InputError(
-            f"The device {str(name)!r} cannot be used: {str(error).splitlines()[0]:.200}\n"
-            "Give one such as cpu, cuda or cuda:1, or leave the option out."
-        ) from error
-
-
-def best_precision(accelerator: Any) -> str:
-    """Mixed precision on a CUDA device, in bfloat16 where it is native; else float32."""
-    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
-        return "32-true"
-    return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
 
 
 def _version(package: str) -> str | None:

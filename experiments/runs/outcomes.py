@@ -1,13 +1,14 @@
 """Which validation images a classifier got right, so that two runs can be compared image by image."""
 
 import io
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from lightning import Callback, Trainer
 
-from experiments.runs.backups import write_with_backup
+from experiments.backups import read_with_backup, write_with_backup
 from lightning_modules import ranks
 
 
@@ -29,3 +30,13 @@ class Outcomes(Callback):
         if seen and trainer.is_global_zero:
             np.save(buffer := io.BytesIO(), np.array([correct for _, correct in seen]))
             write_with_backup(self.path, buffer.getvalue())
+
+
+def read_outcomes(file: Path) -> np.ndarray | None:
+    """What ``Outcomes`` wrote, if it is there."""
+    if file.is_file():
+        try:
+            return np.lib.format.read_array(io.BytesIO(read_with_backup(file)))
+        except Exception:  # The header's parser raises whatever a damaged file leads it to.
+            logging.getLogger("horolab").warning(f"{file} is damaged, and is left out.")
+    return None

@@ -1,51 +1,55 @@
-"""Deciding: from a command's arguments to its config, run folder and checkpoint. No run is touched."""
+"""Deciding: from a command's options to its config, run folder and checkpoint. No run is touched."""
 
 import json
-import os
-from collections.abc import Iterator
+import logging
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from threading import RLock
 
 import heads
 from datamodules import DataModule
 from experiments.config.idle_options import idle_options
-from experiments.config.recipes import Config, Recipe, Stack, caches_features, flatten
-from experiments.config.request import Request, cli_of, open_data
+from experiments.config.options import Config, flatten, nested
+from experiments.config.recipes import caches_features
+from experiments.config.request import Request, stack_of
+from experiments.config.schema import Schema
 from experiments.config.trust import Trust
-from experiments.runs.fingerprints import Fingerprint
-from experiments.runs.folder import Run, folder_name, places
-from heads._support import plugins
-from heads._support.errors import InputError
+from experiments.runs.folder import Run
+from experiments.runs.identity import INCIDENTAL, differences, folder_name, placed, places, run_name
+from experiments.runs.record import Record, began_on
+from heads._support.errors import InputError, as_utf8
 from heads.prototypes import deferred
-from lightning_modules import TASKS, Pretraining, Task, task_named
+from lightning_modules import TASKS, Pretraining, Task
 from lightning_modules.checkpoints import locate
+
+_PLACEMENT = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that ``experiments.runs.training.execute`` needs, as plain data.
+    """All that carrying out a command needs, as plain data that another process can take.
 
     Attributes:
         command: fit, validate, test or predict.
-        arguments: Those of ``horolab COMMAND`` that lead to this plan.
+        options: Those that it was given.
         config: Every option, as the run's config.yaml holds them.
         checkpoint: The one to resume or to evaluate, if any.
-        recipe: The shipped part of the config.
-        outdated: Whether that is not today's recipe, but the one that the run began with.
+        changed: The dotted options that the user has moved from their defaults.
+        kept: The options in which the run keeps its own settings, where a new one would have others.
     """
 
     command: str
-    arguments: list[str]
+    options: Config
     config: Config
     run: Run
     checkpoint: Path | None
-    recipe: Recipe
     trust: Trust
-    outdated: bool = False
+    changed: frozenset[str]
+    kept: list[str]
+    pretrains: bool
+    is_pretrained: bool
 
     @property
     def caches_features(self) -> bool:
@@ -53,196 +57,195 @@ class Plan:
 
     def idle_options(self, data: DataModule, task: Task | None = None) -> list[str]:
         """A warning for each option that the user has set to no effect."""
-        options = flatten(self.config)
-        with self.trust.importing():
-            unset = flatten(_defaults(self.config)) | flatten(Stack(self.recipe, [], 0).resolve(options))
-            return idle_options(options, unset, data, task)
-
-    @property
-    def pretrains(self) -> bool:
-        with self.trust.importing():
-            return issubclass(task_named(self.config["task"]), Pretraining)
-
-
-class Datasets:
-    """Opens each dataset once, and takes its fingerprint once."""
-
-    def __init__(self) -> None:
-        self._opened: dict[str, DataModule] = {}
-        self.fingerprint = cache(Fingerprint.of)
-
-    def open(self, config: Config, trust: Trust, run: Run | None = None) -> DataModule:
-        key = json.dumps([config[key] for key in ("task", "datamodule", "data")], sort_keys=True)
-        if key not in self._opened:
-            with trust.importing():
-                self._opened[key] = open_data(config)
-        if run:
-            self._opened[key].clusters_file = run.clusters_file  # type: ignore[attr-defined]
-        return self._opened[key]
-
-    def began(self, run: Run, config: Config, trust: Trust) -> bool:
-        """Whether ``run`` began on the data that ``config`` names."""
-        with suppress(InputError):  # Whatever needs the data reports it.
-            if run.begun and run.fingerprint and (found := self.fingerprint(self.open(config, trust))):
-                return found.digest == run.fingerprint
-        return False
-
-
-def plan(
-    command: str, arguments: list[str], parent: Path = Path("runs"), datasets: Datasets | None = None
-) -> Plan:
-    """What ``horolab COMMAND ARGUMENTS`` is to do. A run that is given no folder gets one in ``parent``."""
-    request, datasets = Request.read(command, arguments), datasets or Datasets()
-    planned, differs = _plan(request, parent, datasets)
-    if differs or not planned.run.begun:
-        planned = next(_under_earlier_recipes(request, planned, parent, datasets), planned)
-    if command == "fit":
-        with planned.trust.importing():
-            planned.run.check(planned.config, _defaults(planned.config))
-    checkpoint = planned.checkpoint or (None if command == "fit" else locate(planned.run.checkpoint))
-    return replace(planned, arguments=[*arguments, "--run", str(planned.run.folder)], checkpoint=checkpoint)
-
-
-def as_arguments(recipe: str | os.PathLike[str], options: Config) -> list[str]:
-    """A recipe and options, dotted or nested, as the words of a command line."""
-
-    def word(value: Any) -> str:
-        return plugins.name_of(value) if isinstance(value, type) else str(value)
-
-    groups = {key: value for key, value in options.items() if key in ("model", "data", "trainer")}
-    dotted = flatten(groups) | {key: value for key, value in options.items() if key not in groups}
-    return [
-        *("--config", os.fspath(recipe)),
-        *(
-            f"--{key}={word(v) if isinstance(v, str | type | os.PathLike) else json.dumps(v, default=word)}"
-            for key, v in dotted.items()
-        ),
-    ]
-
-
-def _plan(request: Request, parent: Path, datasets: Datasets) -> tuple[Plan, bool]:
-    """The plan, and whether its folder holds the work of another experiment."""
-    with request.trust.importing():
-        cli, arguments = request.resolve()
-        options = cli.read(arguments)
-        request.trust.check(options, cli.parser.get_defaults())
-        defaults = _defaults(vars(options))
-    if options.seed_everything is True:  # Lightning's meaning: the launcher's seed.
-        options.seed_everything = int(os.environ.get("PL_GLOBAL_SEED", 0))
-    config, source = cli.as_config(options), request.source
-    given = None if options.ckpt_path in (None, "last") else locate(options.ckpt_path)
-    holder = Run.holding(given) if given else None
-    training = request.command == "fit"
-
-    def is_this_experiment(run: Run) -> bool:
-        if not run.differences(config, defaults):
-            return True
-        has_moved = not run.differences(run.unmoved(config), defaults)
-        return has_moved and datasets.began(run, config, request.trust)
-
-    if training and given and not (holder and is_this_experiment(holder)):
-        config["continues"] = str(given.resolve())  # Going on from another experiment is part of this one.
-
-    if options.run:
-        run = Run(Path(options.run).expanduser())
-    elif not training and (known := source or holder):
-        run = known
-    elif source and is_this_experiment(source):
-        # A run's own config.yaml continues it or, once it has finished, repeats it beside it.
-        run = Run(Path(f"{source.folder.resolve()}-repeat")) if source.finished and not given else source
-    else:
-        run = Run.named_after(config, defaults, parent)
-        moved = () if run.begun else _names_with_data_elsewhere(config, defaults, parent)
-        run = next((other for other in moved if datasets.began(other, config, request.trust)), run)
-
-    checkpoint = given
-    if training:
-        own_backup = given is not None and given.resolve().parent == run.checkpoint.resolve().parent
-        if run.checkpoint.is_file() and not own_backup:
-            checkpoint = run.checkpoint
-        elif not given and config["continues"]:
-            checkpoint = locate(config["continues"])
-    differs = run.begun and run.config_file.is_file() and bool(run.differences(run.unmoved(config), defaults))
-    return Plan(request.command, [], config, run, checkpoint, request.stack.recipe, request.trust), differs
-
-
-def _defaults(config: Config) -> Config:
-    """The config of the same task and DataModule with no option set."""
-    return {"task": config["task"]} | cli_of("fit", config).defaults
-
-
-def _runs_of_task(config: Config, parent: Path) -> list[Run]:
-    return [Run(folder) for folder in sorted(parent.glob(f"{folder_name([config['task']])}-*"))]
-
-
-def _names_with_data_elsewhere(config: Config, defaults: Config, parent: Path) -> Iterator[Run]:
-    """The folder of this experiment for each place in which a run in ``parent`` found its data."""
-    seen = [{}, places(config)]
-    for run in _runs_of_task(config, parent) if places(config) else ():
-        if (elsewhere := run.first_places) not in seen:
-            seen.append(elsewhere)
-            yield Run.named_after(config, defaults, parent, elsewhere)
-
-
-def _under_earlier_recipes(request: Request, today: Plan, parent: Path, datasets: Datasets) -> Iterator[Plan]:
-    """The plans for runs that this command began when its recipe had another form."""
-    runs = [today.run] if today.run.begun else _runs_of_task(today.config, parent)
-    for run in with_other_recipes(today, runs):
-        with suppress(InputError):  # Another command's run must not stop this one.
-            earlier, differs = _plan(request.under_recipe_of(run), parent, datasets)
-            # A run may be scored with other options than it was trained with.
-            if earlier.run.begun and (not differs or request.command != "fit"):
-                yield replace(earlier, outdated=True)
-
-
-def runs_like(plan: Plan, parent: Path) -> list[Run]:
-    """The runs in ``parent`` that are named after the plan's task and data."""
-    return [Run(folder) for folder in sorted(parent.glob(f"{Run.prefix(plan.config)}-*"))]
-
-
-def with_other_recipes(plan: Plan, runs: list[Run]) -> Iterator[Run]:
-    """One of ``runs`` for each other form of the plan's recipe that they began with."""
-    seen = [plan.recipe]
-    for run in runs:
-        if run.begun and (recipe := run.form_of(plan.recipe)) not in seen:
-            seen.append(recipe)
-            yield run
+        return idle_options(flatten(self.config), self.changed, self.is_pretrained, data, task)
 
 
 class Planner:
-    """Plans the runs of a sweep from any thread, and opens each dataset once."""
+    """Plans runs from any thread, and opens each dataset once."""
 
     def __init__(self) -> None:
-        self.datasets = Datasets()
-        self.lock = Lock()
+        self.lock = RLock()
+        self._opened: dict[str, DataModule] = {}
+
+    def plan(
+        self, sources: str | Sequence[str], options: Config, parent: Path = Path("runs"), command: str = "fit"
+    ) -> Plan:
+        """What a command is to do with these recipes or files, and these dotted ``options``.
+
+        A run that is given no folder gets one in ``parent``.
+        """
+        with self.lock:
+            return self._plan([sources] if isinstance(sources, str) else sources, options, parent, command)
+
+    def config(self, recipe: str, options: Config) -> Config:
+        """The config.yaml of a new run."""
+        with self.lock:
+            return Request.read(stack_of([recipe]), options).config
 
     def defaults(self, task: str) -> Config:
         """The config of a task with no option set. A user's own task is not imported for this."""
-        return _defaults({"task": task}) if task in TASKS else {"task": task}
+        return (Schema.of({"task": task}).defaults if task in TASKS else {}) | {"task": task}
 
-    def plan(self, recipe: str, options: Config, parent: Path = Path("runs")) -> Plan:
-        """The run of ``recipe`` with these dotted ``options``, under its usual name in ``parent``."""
-        with self.lock:
-            return plan("fit", as_arguments(recipe, options), parent, self.datasets)
-
-    def config(self, recipe: str, options: Config) -> Config:
-        """That run's config.yaml."""
-        with self.lock:
-            return _plan(Request.read("fit", as_arguments(recipe, options)), Path(), self.datasets)[0].config
-
-    def data(self, plan: Plan) -> DataModule:
+    def data(self, plan: Plan | Request) -> DataModule:
         """The plan's DataModule, which has checked its files."""
+        key = json.dumps([plan.config[key] for key in ("task", "datamodule", "data")], sort_keys=True)
         with self.lock:
-            return self.datasets.open(plan.config, plan.trust, plan.run)
+            if key not in self._opened:
+                with plan.trust.importing():
+                    self._opened[key] = Schema.of(plan.config).open_data(plan.config)
+            return self._opened[key]
 
-    def check(self, plan: Plan) -> None:
-        """Raise the error, if any, that the plan's data, tree or head would stop its run with."""
+    def began(self, run: Run, plan: Plan | Request) -> bool:
+        """Whether ``run`` began on the plan's data."""
+        with self.lock, suppress(InputError):  # Whatever needs the data reports it.
+            return run.begun and began_on(run, self.data(plan))
+        return False
+
+    def check(self, plan: Plan, optional: bool = False) -> str | None:
+        """Raise the error, if any, that the plan's data, tree or head would stop its run with.
+
+        If the run is ``optional`` and lacks only a tree, this gives the name of the head that wants one.
+        """
         data, model = self.data(plan), plan.config["model"]
-        if plan.pretrains:
-            classes, tree = model["num_prototypes"], None
-        else:
-            classes, tree = len(data.classes), data.tree and heads.Hierarchy.from_dict(data.tree)
+        classes = model["num_prototypes"] if plan.pretrains else len(data.classes)
+        tree = None if plan.pretrains or not data.tree else heads.Hierarchy.from_dict(data.tree)
+        options = model["head_options"] or {}
         with self.lock, plan.trust.importing(), deferred():
-            heads.create(
-                model["head"], model["dim"] or 2, classes, tree or None, **model["head_options"] or {}
-            )
+            head = heads.describe(model["head"])
+            if optional and tree is None and (head.needs_hierarchy or options.get("init") == "smart"):
+                return head.name if head.needs_hierarchy else f"{head.name} with init smart"
+            heads.create(model["head"], model["dim"] or 2, classes, tree, **options)
+        return None
+
+    def _plan(self, sources: Sequence[str], options: Config, parent: Path, command: str) -> Plan:
+        training = command == "fit"
+        fresh, source = request_of(sources, options, training)
+        named = Run(Path(fresh.run).expanduser()) if fresh.run else None
+        given = locate(fresh.checkpoint) if fresh.checkpoint else None
+        holder = Run.holding(given) if given else None
+        request = _going_on(fresh, named if named and named.begun else holder)
+        if training and given and not (holder and self._is_of(holder, request)):
+            request.config["continues"] = str(given.resolve())  # Where it goes on from is part of it.
+
+        if named:
+            run = named
+        elif not training and (known := source or holder):
+            run = known
+        elif source and self._is_of(source, request):
+            # A run's own config.yaml continues it or, once it has finished, repeats it beside it.
+            run = Run(Path(f"{source.folder.resolve()}-repeat")) if source.finished and not given else source
+        else:
+            run = self._named_after(request, parent)
+            request = _going_on(request, run)
+
+        config, defaults = request.config, request.schema.defaults
+        if training:
+            _refuse_taken(run, config, defaults)
+        usual, asked = flatten(defaults), flatten(request.asked)
+        changed = frozenset(k for k, value in flatten(config).items() if k in asked and value != usual.get(k))
+        kept = [line.split()[0][:-1] for line in differences(config, fresh.config, defaults)]
+        return Plan(
+            command,
+            options,
+            config,
+            run,
+            _starting_point(run, given, config) if training else given or locate(run.checkpoint),
+            request.trust,
+            changed,
+            [option for option in kept if option != "continues"],
+            issubclass(request.schema.task, Pretraining),
+            request.is_pretrained,
+        )
+
+    def _is_of(self, run: Run, request: Request) -> bool:
+        """Whether ``run``, as it was trained or as its config was edited, is this experiment."""
+        defaults = request.schema.defaults
+        for config in (run.trained_config(), run.config()):
+            if not differences(config, request.config, defaults):
+                return True
+            if not differences(config, placed(request.config, places(config)), defaults):
+                return self.began(run, request)
+        return False
+
+    def _named_after(self, request: Request, parent: Path) -> Run:
+        """The experiment's folder, which is named after the place in which it first found its data."""
+        config, defaults = request.config, request.schema.defaults
+        run, seen = Run(parent / run_name(config, defaults)), [{}, places(config)]
+        others = parent.glob(f"{folder_name([config['task']])}-*") if places(config) and not run.begun else ()
+        for elsewhere in (Record.read(Run(folder)).places for folder in sorted(others)):
+            if elsewhere not in seen:
+                seen.append(elsewhere)
+                if self.began(moved := Run(parent / run_name(config, defaults, elsewhere)), request):
+                    return moved
+        return run
+
+
+def request_of(sources: Sequence[str], options: Config, training: bool = True) -> tuple[Request, Run | None]:
+    """What a command asks for, and the run whose config.yaml it reads, if any.
+
+    Without ``sources``, a command that names a run or its checkpoint reads that run's config.
+    """
+    checkpoint, named = options.get("ckpt_path"), options.get("run")
+    run = Run.holding(Run(Path(named).expanduser()).config_file) if named else None
+    run = Run.holding(locate(checkpoint)) if checkpoint not in (None, "last") else run
+    stack = stack_of(sources or ([str(run.config_file)] if run else []))
+    source = Run.holding(stack[-1][0]) if stack else None
+    if source and not training:
+        stack[-1] = source.config_file, _for_scoring(source, stack[-1][1], is_named=bool(sources))
+    return Request.read(stack, options), source
+
+
+def _for_scoring(source: Run, config: Config, is_named: bool) -> Config:
+    if not is_named and config != (trained := placed(source.trained_config(), places(source.config()))):
+        # A changed digit must not change a run's scores. Whoever edits config.yaml on purpose can name it.
+        message = (
+            f"The run's own options are used. To use the changed ones, add --config {source.config_file}"
+        )
+        logging.getLogger("horolab").warning(message)
+        config = trained
+    # A run from a cluster is often scored on one machine.
+    trainer = {key: value for key, value in config.get("trainer", {}).items() if key not in _PLACEMENT}
+    return config | {"trainer": trainer}
+
+
+def _going_on(request: Request, run: Run | None) -> Request:
+    """A run that has begun goes on under its own config, unless the command names another recipe."""
+    if not (run and run.begun and Run.holding(run.config_file)):
+        return request
+    stored, config = run.trained_config(), request.config
+    if any(stored.get(key) != config[key] for key in ("task", "datamodule")):
+        return request
+    if None not in (stored.get("recipe"), config["recipe"]) and stored["recipe"] != config["recipe"]:
+        return request
+    return request.under(stored, run.folder, nested(dict.fromkeys(set(INCIDENTAL) - {"recipe"})))
+
+
+def _starting_point(run: Run, given: Path | None, config: Config) -> Path | None:
+    """The run's last checkpoint, unless another of its own is given; for a new run, what it continues."""
+    is_own = given is not None and given.resolve().parent == run.checkpoint.resolve().parent
+    if run.checkpoint.is_file() and not is_own:
+        return run.checkpoint
+    return given or (locate(config["continues"]) if config["continues"] else None)
+
+
+def _refuse_taken(run: Run, config: Config, defaults: Config) -> None:
+    """Refuse a folder that holds the work of another experiment, or files that are not a run's."""
+    problem = None
+    if run.folder.is_file():
+        problem = f"The run folder {run.folder} is a file."
+    elif str(run.folder) != as_utf8(str(run.folder)):
+        problem = f"TensorBoard needs a path in UTF-8, not {run.folder}."
+    elif run.begun and not run.config_file.is_file():
+        problem = f"{run.folder} holds a run without its config.yaml."
+    elif run.config_file.is_file() and not run.environment_file.is_file():
+        problem = f"{run.config_file} was not written by a run."
+    elif run.begun:  # Before its first checkpoint there is nothing to lose.
+        trained = run.trained_config()
+        if places(trained) != places(config) and Record.read(run).items:  # That tells whether it only moved.
+            config = placed(config, places(trained))
+        # An edit of config.yaml may change how a run goes on, but not what a finished one was.
+        lines = differences(trained, config, defaults)
+        if lines and (run.finished or differences(run.config(), config, defaults)):
+            problem = "\n".join([f"{run.folder} holds a run with another config:", *lines])
+    if problem:
+        raise InputError(f"{problem}\nChoose another RUN (--run).")

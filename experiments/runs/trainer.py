@@ -1,10 +1,6 @@
-"""What horolab adds to the Trainer that a config describes."""
+"""The Trainer that a config describes, with what horolab adds to it."""
 
-import logging
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +14,15 @@ from lightning.pytorch.callbacks import (
     StochasticWeightAveraging,
     Timer,
 )
-from lightning.pytorch.utilities import disable_possible_user_warnings, rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from experiments.config.recipes import Config
-from experiments.runs import environment
-from experiments.runs.folder import Run
+from datamodules import DataModule
+from experiments.config.options import Config
+from experiments.runs.devices import best_precision, choose_devices
+from experiments.runs.environment import RecordStart
 from experiments.runs.outcomes import Outcomes
 from experiments.runs.planning import Plan
+from experiments.runs.terminal import is_first_rank, say
 from heads._support.errors import InputError
 from lightning_modules import Classification, Task
 from lightning_modules.callbacks.batch_norm import SyncBatchNorm
@@ -44,7 +42,33 @@ _NOT_IN_A_RUN = {
 }
 
 
-def trainer_arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str, Any]:
+def build_trainer(given: Any, plan: Plan, task: Task, data: DataModule, first_step: int) -> Trainer:
+    """``given`` holds the arguments in the config's ``trainer``."""
+    try:
+        ours = _arguments(given, plan, task, first_step)
+        devices, note = choose_devices(given, data, plan.command == "fit")
+        say(note)
+        trainer = Trainer(**vars(given) | ours | devices)
+        if getattr(trainer.strategy.launcher, "is_interactive_compatible", False):
+            raise InputError(
+                "A notebook can train on one device only. Set trainer.devices to 1, or use a script."
+            )
+        if cluster := getattr(trainer.strategy, "cluster_environment", None):
+            cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+        elif not is_first_rank():
+            raise InputError(
+                "Several processes were started, but each would work alone, in the same folder.\n"
+                "Set trainer.devices and trainer.num_nodes to match them. Under SLURM, let every task see "
+                "all GPUs: use --gpus-per-node, not --gpus-per-task."
+            )
+    except InputError:
+        raise
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise MisconfigurationException(error) from None
+    return trainer
+
+
+def _arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str, Any]:
     """The arguments that replace those ``given`` in the config's ``trainer``."""
     command, run, config = plan.command, plan.run, plan.config
     callbacks, loggers = _as_list(given.callbacks), []
@@ -59,7 +83,7 @@ def trainer_arguments(given: Any, plan: Plan, task: Task, first_step: int) -> di
         check_length(given.max_epochs, given.max_steps)  # Lightning would train for 1,000 epochs.
         best = [KeepBest(run.checkpoint)] if config.get("keep_best") else []
         _keep_apart(callbacks, [run.checkpoint, *(keeper.path for keeper in best)])
-        callbacks += [_RecordStart(run, config), StopOnDivergence(), *best]
+        callbacks += [RecordStart(run, config), StopOnDivergence(), *best]
         if isinstance(task, Classification):
             callbacks.append(Outcomes(run.outcomes_file))
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []
@@ -75,7 +99,7 @@ def trainer_arguments(given: Any, plan: Plan, task: Task, first_step: int) -> di
     return {
         "callbacks": callbacks,
         "logger": loggers or False,
-        "precision": given.precision if chosen_by_user else environment.best_precision(given.accelerator),
+        "precision": given.precision if chosen_by_user else best_precision(given.accelerator),
         "sync_batchnorm": False,
         "max_time": None,
         "enable_checkpointing": command == "fit",
@@ -120,52 +144,6 @@ def _keep_apart(callbacks: list[Callback], ours: list[Path]) -> None:
                     f"ModelCheckpoint cannot have the filename {saver.filename!r} in {folder}, where the run "
                     "keeps its own checkpoint of that name.\nGive it another filename or dirpath."
                 )
-
-
-def is_first_rank() -> bool:
-    """Known from the launcher's environment, before a Trainer exists."""
-    return rank_zero_only.rank == 0  # type: ignore[attr-defined]
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Leave the terminal to horolab's own lines, from the first rank, until the block ends."""
-    levels = {log: log.level for log in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
-    ours = logging.getLogger("horolab")
-    disabled = ours.disabled
-    try:
-        with warnings.catch_warnings():
-            for log in levels:
-                log.setLevel(logging.WARNING)
-            ours.disabled = not is_first_rank()
-            # Lightning's hints are about workers, logging intervals and resuming, all settled here.
-            disable_possible_user_warnings()
-            for message in (
-                "LightningCLI's args parameter",
-                ".*treespec, LeafSpec",
-                "Total length of `list`",
-                # Autograd gives each gradient its parameter's layout. DDP also compares dimensions of size 1.
-                "Grad strides do not match bucket view strides",
-            ):
-                warnings.filterwarnings("ignore", message)
-            yield
-    finally:
-        ours.disabled = disabled
-        for log, level in levels.items():
-            log.setLevel(level)
-
-
-class _RecordStart(Callback):
-    """Writes the run's config once the data is checked and every rank has joined."""
-
-    def __init__(self, run: Run, config: Config) -> None:
-        self.run, self.config = run, config
-
-    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
-        if trainer.is_global_zero:
-            self.run.record_start(self.config, environment.describe(trainer, task.seed))
-        for logger in trainer.loggers if trainer.enable_autolog_hparams else ():  # The task logs the model's.
-            logger.log_hyperparams({key: value for key, value in self.config.items() if key != "model"})
 
 
 def _columns(config: Config) -> Config:

@@ -16,8 +16,8 @@ from torch import Tensor
 
 from datamodules import ClassificationData, DataModule
 from datamodules.holdout import divide
-from experiments.config.request import open_data_of
-from experiments.features import FrozenEncoder
+from experiments.runs.datasets import open_data_of
+from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
 from heads import IGNORE_INDEX, Calibration, Hierarchy
 from heads.calibration.evaluation import evaluate

@@ -3,7 +3,6 @@
 python -m experiments.studies.unknown RECIPE CLASS [--seeds [0,1,2]] [--data.root DIR] [other dotted options]
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -14,7 +13,6 @@ from scipy.stats import mannwhitneyu
 from tabulate import tabulate
 from torch import Tensor
 
-from experiments.config.parsing import gathering_options
 from experiments.runs.planning import Planner
 from experiments.runs.training import fit
 from experiments.studies.answers import dense_rows
@@ -81,4 +79,4 @@ def figures(head: Head, features: Tensor, labels: Tensor, left_out: int) -> dict
 
 
 if __name__ == "__main__":
-    auto_cli(main, gathering_options(sys.argv[1:]))
+    auto_cli(main)

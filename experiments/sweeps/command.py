@@ -3,12 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from experiments.config.recipes import Config
+from experiments.config.options import Config
 from experiments.reports import Report
-from experiments.runs.folder import Run, folder_name
+from experiments.runs.folder import Run
+from experiments.runs.identity import folder_name
 from experiments.runs.planning import Planner
-from experiments.runs.trainer import is_first_rank, quiet
-from experiments.runs.training import say
+from experiments.runs.record import Record
+from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.running import Sweeping
 from heads._support.errors import InputError
@@ -50,11 +51,13 @@ def _folder_before_renaming(stem: str, grid: Sweep, cell: Cell) -> Path | None:
     """The default folder in which this sweep began on the same data under another name."""
     folders = sorted(Path("runs").glob(f"{folder_name([stem])}-*/*"))
     runs = [
-        r for r in map(Run, folders) if r.folder.parent == _default_folder(stem, r.first_places.get("root"))
+        r
+        for r in map(Run, folders)
+        if r.folder.parent == _default_folder(stem, Record.read(r).places.get("root"))
     ]
     if runs:
         with suppress(InputError):  # The sweep reports it.
             plan = (planner := Planner()).plan(grid.recipe, cell.options)
-            began = (run for run in runs if planner.datasets.began(run, plan.config, plan.trust))
+            began = (run for run in runs if planner.began(run, plan))
             return next((run.folder.parent for run in began), None)
     return None

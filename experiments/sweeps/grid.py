@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import heads
-from experiments.config.parsing import listed, parse_as
-from experiments.config.recipes import SWEEP_SHELF, Config, find, flatten, layers
+from experiments.config.options import Config, collection, flatten, listed
+from experiments.config.parsing import parse_as
+from experiments.config.recipes import layers
+from experiments.config.shelves import SWEEPS
 from experiments.probing.settings import Settings
 from experiments.reports.rows import INIT
 from experiments.sweeps.tuning import Tuning
@@ -47,10 +49,6 @@ class Cell:
     def key(self) -> str:
         return repr([sorted(self.options.items()), self.seeds])
 
-    @property
-    def starts_from_tree(self) -> bool:
-        return _SMART.items() <= self.options.items()
-
     def __str__(self) -> str:
         words = [f"{key.rpartition('.')[2]}={value}" for key, value in self.varied.items()]
         return " ".join(words) or "the recipe"
@@ -74,9 +72,9 @@ class Sweep:
     @classmethod
     def read(cls, name: str) -> "Sweep":
         """The file ``name``, or the shipped sweep of that name."""
-        file = find(name, shelf=SWEEP_SHELF)
+        file = SWEEPS.find(name)
         keys: Config = {}
-        for source, layer in layers(file, SWEEP_SHELF):
+        for source, layer in layers(file, SWEEPS):
             if isinstance(layer.get("recipe"), str) and (source.parent / layer["recipe"]).is_file():
                 layer["recipe"] = str(source.parent / layer["recipe"])
             options = _dotted(keys.get("options")) | _dotted(layer.get("options"))
@@ -94,7 +92,9 @@ class Sweep:
         """
         overrides, seeds = _dotted(overrides), tuple(dict.fromkeys(listed(self.seeds)))
         grids = [_dotted(grid) for grid in listed(self.grid)]
-        grids = [{key: overrides.get(key, values) for key, values in grid.items()} for grid in grids]
+        grids = [
+            {key: collection(overrides.get(key, values)) for key, values in grid.items()} for grid in grids
+        ]
         if not (seeds and grids):
             raise InputError(f"The sweep's `{'grid' if seeds else 'seeds'}` is an empty list.")
         runs = len(seeds) * sum(math.prod(len(_values(*axis)) for axis in grid.items()) for grid in grids)

@@ -5,24 +5,22 @@ import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
 import torch
 
-import heads
 from datamodules import ClassificationData
 from datamodules.base import MOST_WORKERS, usable_cores
 from experiments.commands import probe
-from experiments.config.recipes import Config
-from experiments.features import encoder_for
+from experiments.config.options import Config, as_words
 from experiments.probing.report import has_probed
+from experiments.runs.features import encoder_for
 from experiments.runs.folder import TUNING, Run
-from experiments.runs.planning import Plan, Planner, runs_like, with_other_recipes
-from experiments.runs.trainer import is_first_rank, quiet
-from experiments.runs.training import build, confirm_finished, execute, say
+from experiments.runs.planning import Plan, Planner
+from experiments.runs.terminal import is_first_rank, quiet, say
+from experiments.runs.training import build, confirm_finished, train
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.tuning import Tuning
 from experiments.sweeps.workers import Workers
@@ -51,8 +49,6 @@ class Sweeping:
     def __init__(self, sweep: Sweep, cells: dict[int, Cell], folder: Path, jobs: int | None) -> None:
         self.sweep, self.folder, self.planner, self.outcome = sweep, folder, Planner(), Outcome()
         self.probe = sweep.probe_settings()
-        self._shared: Config = {}
-        self._keep_recipe(next(iter(cells.values())))
         self.cells = self._runnable(cells)
         first = self._plan(next(iter((self.cells or cells).values())))
         if sweep.probe is not None and not first.pretrains:
@@ -81,30 +77,15 @@ class Sweeping:
                 self.outcome.runs += runs
         return self.outcome
 
-    def _keep_recipe(self, cell: Cell) -> None:
-        """The folder's runs are compared, so new ones take the recipe as the earlier ones had it."""
-        with suppress(InputError):  # `_runnable` reports it.
-            plan = self._plan(cell)
-            runs = runs_like(plan, self.folder) + runs_like(plan, self.folder / TUNING)
-            if run := plan.run if plan.outdated else next(with_other_recipes(plan, runs), None):
-                self._shared["recipe_of"] = run.folder
-                self.outcome.notes.append(
-                    f"{self.folder} began under other settings of {plan.recipe.name}, and keeps them."
-                )
-
     def _runnable(self, cells: dict[int, Cell]) -> dict[int, Cell]:
         runnable, errors, left_out = {}, {}, set()
         for index, cell in cells.items():
             self.sweep.check_needs(cell)
             try:
                 plan = self._plan(cell)
-                with plan.trust.importing():
-                    head = heads.describe(plan.config["model"]["head"])
-                treeless = plan.pretrains or not self.planner.data(plan).tree
-                if cell.optional and treeless and (head.needs_hierarchy or cell.starts_from_tree):
-                    left_out.add(head.name if head.needs_hierarchy else f"{head.name} with init smart")
+                if head := self.planner.check(plan, cell.optional):
+                    left_out.add(head)
                     continue
-                self.planner.check(plan)
                 idle = plan.idle_options(self.planner.data(plan))
                 self.outcome.notes += [warning for warning in idle if warning not in self.outcome.notes]
                 if self.sweep.tune:
@@ -121,7 +102,7 @@ class Sweeping:
         return runnable
 
     def _plan(self, cell: Cell, changes: Config | None = None, below: str = "") -> Plan:
-        options = {"seed_everything": cell.seeds[0], **self._shared, **cell.options, **(changes or {})}
+        options = {"seed_everything": cell.seeds[0], **cell.options, **(changes or {})}
         return self.planner.plan(self.sweep.recipe, options, self.folder / below)
 
     def _trial(self, cell: Cell, tuning: Tuning, value: float) -> Plan:
@@ -174,12 +155,12 @@ class Sweeping:
         took = "finished before"
         if plan.run.finished:
             with self.planner.lock:
-                confirm_finished(plan, self.planner.datasets)
+                confirm_finished(plan, self.planner)
         else:
             self._encode(plan)
             started = time.monotonic()
             say(None if self.quiet else title)
-            if status := self.workers.call(_fit, plan, log=self._log(plan)):
+            if status := self.workers.call(_fit, plan, self.sweep.recipe, log=self._log(plan)):
                 raise InputError(f"It stopped early, with the status {status}. The same command resumes it.")
             took = f"{time.monotonic() - started:.0f} s"
         if is_first_rank():
@@ -217,9 +198,10 @@ def _plain(value: float) -> float:
     return int(value) if value == int(value) else value
 
 
-def _fit(plan: Plan) -> int:
-    sys.argv[1:] = ["fit", *plan.arguments]  # Lightning starts further ranks with this process's command.
-    return execute(plan)
+def _fit(plan: Plan, recipe: str) -> int:
+    # Lightning starts further ranks with this process's command line.
+    sys.argv[1:] = ["fit", *as_words({"config": recipe, **plan.options, "run": plan.run.folder})]
+    return train(plan)
 
 
 @quiet()

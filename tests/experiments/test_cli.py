@@ -59,7 +59,7 @@ def test_a_run_folder_is_complete(finished):
     (start,) = json.loads((run / "environment.json").read_text())
     assert (start["seed"], start["versions"]["torch"].split("+")[0]) == (0, torch.__version__.split("+")[0])
     saved = checkpoint(run)
-    assert saved["horolab"] == {"format_version": 1, "task": "classify"}
+    assert saved["horolab"] == {"format_version": 2, "task": "classify"}
     assert saved["hyper_parameters"]["preprocessing"]["image_size"] == 12
     model = lightning_modules.load(run)
     assert model.classes[1] == "trouser"
@@ -211,7 +211,7 @@ def test_a_head_from_the_users_folder(tmp_path, monkeypatch):
         (["--trainer.precision", "bf16-true"], ["bf16-mixed"]),
         (["--trainer.max_time", "soon"], ["DD:HH:MM:SS"]),
         (["--seed_everything", "-1"], ["seed -1"]),
-        (["--model.head_options", "clip"], ["expected a mapping"]),
+        (["--model.head_options", "clip"], ["model.head_options cannot be 'clip'"]),
         (
             ["--model.backbone", "swin_tiny_patch4_window7_224", "--model.backbone_options", "null"],
             ["size 224"],

@@ -13,7 +13,8 @@ from PIL import Image
 
 from experiments.benchmarks.measure import in_fresh_process
 from experiments.benchmarks.scale import Row, gigabytes
-from experiments.runs.training import fit, run
+from experiments.main import main
+from experiments.runs.training import fit
 
 PIXELS, CLASSES = 50_000_000, 19
 
@@ -31,7 +32,7 @@ def rows(device: torch.device, share: float) -> Iterator[Row]:
         fit("segment/quick", options)
         large = _dataset(folder / "large", round((share * PIXELS) ** 0.5))
         arguments = [f"--ckpt_path={folder / 'run'}", f"--data.root={large}"]
-        _, peak = in_fresh_process(partial(run, "validate", arguments))
+        _, peak = in_fresh_process(partial(main, ["validate", *arguments]))
     yield Row("Validating ResNet-18 on a 50-megapixel image and mask", gigabytes(peak), "under 2 GB")
 
 

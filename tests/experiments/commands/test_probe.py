@@ -11,10 +11,12 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from datamodules import ClassificationData
 from datamodules.samples import fashion_mnist
-from experiments.features import FrozenEncoder
 from experiments.main import main
 from experiments.probing import ProbeData, probe, resuming
 from experiments.probing.settings import Settings
+from experiments.runs.datasets import follow_groups
+from experiments.runs.features import FrozenEncoder
+from experiments.runs.folder import Run
 from lightning_modules import load
 from lightning_modules.probes.linear import Training
 from tests.running import ROOT, fit
@@ -236,7 +238,7 @@ def test_a_classifiers_geometry_is_that_of_its_own_head_and_split(classifier, ph
     scores = probe(classifier, protocols=["linear", "geometry"], epochs=1, lr=0.1, accelerator="cpu")
     task = load(classifier)
     data = ClassificationData(root=photos, group_by="similar", **task.preprocessing)
-    data.clusters_file = classifier / "clusters.json"
+    follow_groups(data, Run(classifier))
     batch = torch.utils.data.default_collate(list(data.split("val")))
     with torch.no_grad():
         points = task.features(batch)

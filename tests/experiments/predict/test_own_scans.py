@@ -11,10 +11,9 @@ import torch
 from datamodules.lidar.batches import saved_format
 from datamodules.lidar.inputs import ScanReader
 from experiments.predict import Predictor
-from experiments.runs.planning import plan
 from heads import InputError
 from tests.datamodules.lidar.writing import IDS, class_list, fields, pcd, ply, points, write
-from tests.running import ROOT, checkpoint, horolab, made, metrics
+from tests.running import ROOT, checkpoint, horolab, made, metrics, plan
 from tests.test_docs import blocks
 
 pytest.importorskip("pypcd4", reason="needs the extra `scans`")

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 import heads
-from experiments.config.recipes import SWEEP_SHELF
+from experiments.config.shelves import SWEEPS
 from experiments.runs.planning import Planner
 from experiments.sweeps.grid import Sweep
 from heads import InputError
@@ -95,7 +95,7 @@ def test_cells_are_listed_with_their_indices(capsys):
     ]
 
 
-@pytest.mark.parametrize("name", SWEEP_SHELF.names())
+@pytest.mark.parametrize("name", SWEEPS.names())
 def test_each_cell_of_a_shipped_sweep_is_a_config_of_its_own_with_a_sound_head(name):
     shipped, planner, tree = Sweep.read(name), Planner(), heads.Hierarchy.load("cifar10")
     shipped.probe_settings()

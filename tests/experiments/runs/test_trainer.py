@@ -10,8 +10,7 @@ import torch
 import yaml
 from PIL import Image
 
-from experiments.progress import with_progress
-from experiments.runs.trainer import quiet
+from experiments.runs.terminal import quiet, with_progress
 from lightning_modules.callbacks import progress
 from lightning_modules.callbacks.checkpointing import Checkpointing
 from tests.running import checkpoint, finish, fit, horolab, start, tiny

@@ -9,12 +9,11 @@ from lightning import Callback
 
 from datamodules.base import spare_cores
 from experiments.benchmarks.stand_in import stand_in_cuda
-from experiments.runs.environment import choose_device
-from experiments.runs.planning import plan
+from experiments.runs.devices import choose_device
 from experiments.runs.training import build
 from heads import InputError
 from tests import layouts
-from tests.running import checkpoint, finish, fit, horolab, start, tiny
+from tests.running import checkpoint, finish, fit, horolab, plan, start, tiny
 
 AUTO = ["--trainer.accelerator", "auto"]
 ONE_SLURM_TASK = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_CPUS_PER_TASK": "8"}

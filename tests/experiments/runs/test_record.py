@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from experiments.runs.fingerprints import Fingerprint, data_changes, record
 from PIL import Image
 
 from datamodules import ClassificationData, LidarData, PretrainingData, SegmentationData
@@ -15,7 +16,6 @@ from experiments.probing import ProbeData
 from experiments.probing.protocols import Probing
 from experiments.probing.report import has_probed
 from experiments.probing.settings import Settings
-from experiments.runs.fingerprints import Fingerprint, data_changes, record
 from experiments.runs.folder import Run
 from tests import layouts
 from tests.running import ROOT, checkpoint, horolab, tiny

@@ -13,10 +13,9 @@ import yaml
 import lightning_modules
 from experiments.predict import Predictor
 from experiments.runs.folder import Run
-from experiments.runs.planning import plan
 from tests import layouts
 from tests.damage import DAMAGES, full_disk, spoil
-from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, tiny
+from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, plan, tiny
 
 RELEASED = ROOT / "tests" / "released" / "0.1.0"
 STOP = ["--trainer.max_time", "00:00:00:00"]

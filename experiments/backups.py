@@ -1,12 +1,14 @@
 """A run's small files, each with a compressed copy whose checksum tells which of the two is damaged."""
 
+import json
 import logging
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from heads._support.atomic import write
-from heads._support.documents import MAX_EXPORT_BYTES, read_bytes
+from heads._support.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
 from heads._support.errors import InputError
 
 _GZIP = 31
@@ -39,6 +41,25 @@ def read_with_backup(file: Path) -> bytes:
             f"{file} has changed since the run wrote it, so {backup_of(file)} is read instead."
         )
     return as_written(file) or read_bytes(file, MAX_EXPORT_BYTES)
+
+
+def stored_in(folder: Path, name: str, kind: type = dict) -> Any:
+    """The contents of a JSON file that a run can do without, or None."""
+    try:
+        return read_json(folder / name, kind) if (folder / name).is_file() else None
+    except InputError as error:
+        logging.getLogger("horolab").warning(f"{error} It is left out.")
+        return None
+
+
+def read_json(file: Path, kind: type = dict) -> Any:
+    if not isinstance(content := parse_json(read_with_backup(file), file), kind):
+        raise InputError(f"{file} is damaged: it holds {content!r:.40}.")
+    return content
+
+
+def write_json(file: Path, content: Any) -> None:
+    write_with_backup(file, f"{json.dumps(content, indent=2, allow_nan=False)}\n".encode())
 
 
 def restore(file: Path) -> None:

@@ -9,8 +9,7 @@ import torch
 import yaml
 
 import horolab as api
-from experiments.runs.planning import plan
-from tests.running import ROOT, checkpoint, horolab
+from tests.running import ROOT, checkpoint, horolab, plan
 
 PLANTED = """\
 import pathlib

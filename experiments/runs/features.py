@@ -16,7 +16,8 @@ from datamodules.base import spare_cores
 from datamodules.encoded import EncodedData, cached_features
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
-from experiments.progress import with_progress
+from datamodules.images.similar import similar_groups
+from experiments.runs.terminal import with_progress
 from heads._support.errors import InputError
 from heads.geometry.precision import at_least_float32
 from lightning_modules import Task
@@ -89,11 +90,11 @@ def encoder_for(task: Task, data: ImageData, trainer: Trainer) -> FrozenEncoder:
 
 def hold_out_similar(task: Task, data: ImageData, trainer: Trainer) -> None:
     """Draw the validation split as clusters of the starting backbone's features, before it is trained."""
-    batch_size, workers = data.eval_batch_size, data.workers
-    data.features = encoder_for(task, data, trainer).features
-    data.split("val")
-    data.features, data.eval_batch_size, data.workers = None, batch_size, workers
-    task.train()
+    if data.awaits_groups:
+        batch_size, workers = data.eval_batch_size, data.workers
+        data.use_groups(similar_groups(data.found.train, encoder_for(task, data, trainer).features))
+        data.eval_batch_size, data.workers = batch_size, workers
+        task.train()
 
 
 def on_cached_features(task: Task, data: ClassificationData) -> EncodedData:

@@ -10,8 +10,8 @@ from PIL import Image
 
 import lightning_modules
 from datamodules import ClassificationData
-from experiments.features import FrozenEncoder
 from experiments.main import main
+from experiments.runs.features import FrozenEncoder
 from heads import InputError
 from lightning_modules import Classification
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.config.recipes import recipe_names
+from experiments.config.shelves import RECIPES
 from experiments.runs.planning import Planner
 from tests.running import fit
 
@@ -41,7 +41,7 @@ def test_what_the_data_leaves_without_effect():
     assert warned("classify/quick", options, grouped) == []
 
 
-@pytest.mark.parametrize("recipe", recipe_names())
+@pytest.mark.parametrize("recipe", RECIPES.names())
 def test_a_recipes_own_settings_are_not_reported(recipe):
     assert warned(recipe, {"model.head": "euclidean"}) == []
 

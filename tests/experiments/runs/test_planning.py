@@ -6,11 +6,11 @@ import yaml
 
 from experiments.config import recipes as config
 from experiments.config.request import cli_of
-from experiments.runs.planning import Planner, plan
+from experiments.runs.planning import Planner
 from experiments.sweeps.grid import Sweep
 from experiments.sweeps.running import Sweeping
 from heads import InputError
-from tests.running import ROOT, checkpoint, horolab
+from tests.running import ROOT, checkpoint, horolab, plan
 
 OWN_PHOTOS = ["--config", "classify/finetune", "--data.root", "/photos"]
 

@@ -1,7 +1,8 @@
 import pytest
 
 import heads
-from experiments.config.recipes import flatten, recipe_names, resolve
+from experiments.config.options import flatten
+from experiments.config.recipes import recipe_names, resolve
 from experiments.runs.planning import Planner
 from heads import InputError
 from tests.damage import LAUGHS

@@ -1,0 +1,120 @@
+"""Old formats. What a run stored is brought into today's form as it is read, and no other file knows of them.
+
+A change to what is stored, or to a default that stored runs left unsaid, raises ``FORMAT_VERSION`` and adds
+a ``Migration``. It lives here, below the runs, because ``load`` opens checkpoints without them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from heads._support.errors import InputError
+
+FORMAT_VERSION = 2
+Plain = dict[str, Any]
+Beside = Callable[[str], Any]
+"""Gives the contents of another of the run's files by its name, or None."""
+
+
+def checkpoint(saved: Plain, source: object) -> Plain:
+    """Changed in place, since Lightning hands its hooks the very checkpoint that it goes on to read."""
+    for migration in _since(saved["horolab"]["format_version"], source):
+        migration.checkpoint(saved)
+    saved["horolab"]["format_version"] = FORMAT_VERSION
+    return saved
+
+
+def config(options: Plain, source: object, beside: Beside) -> Plain:
+    """Any file of options. Only a run writes one with `continues` and no `base`; others stay as they are."""
+    is_whole = all(isinstance(options.get(group), dict) for group in ("model", "data"))
+    if not (is_whole and "continues" in options and "base" not in options):
+        return options
+    for migration in _since(options.get("format", 1), source):
+        migration.config(options, beside)
+    return options | {"format": FORMAT_VERSION}
+
+
+def samples(lines: list[Any], source: object, beside: Beside) -> list[Any]:
+    """The lines of samples.jsonl.gz, which may be none."""
+    for migration in _since(lines[0]["format"] if lines and isinstance(lines[0], dict) else 1, source):
+        lines = migration.samples(lines, beside)
+    return lines
+
+
+class Migration(NamedTuple):
+    """From one format to the next."""
+
+    checkpoint: Callable[[Plain], None]
+    config: Callable[[Plain, Beside], None]
+    samples: Callable[[list[Any], Beside], list[Any]]
+
+
+def _since(version: Any, source: object) -> list[Migration]:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{source} has format {version}; this horolab reads up to {FORMAT_VERSION}. Upgrade horolab."
+        )
+    return [MIGRATIONS[older] for older in range(version, FORMAT_VERSION)]
+
+
+# Format 1: horolab 0.1.0 and 0.2.0.
+
+_SUPERVISED_1 = {"hidden": None, "dropout": 0.0, "level_weight": 0.0, "standardize": False}
+_SUPERVISED_1 |= {"label_smoothing": 0.0, "flip": None, "kaiming_init": False}
+_DATA_1 = {"holdout": None, "group_by": None, "least_epoch_steps": None}
+_LIDAR_1 = {"val_fraction": 0.2, "split_seed": 0, "jitter": 0.0, "swap": 0.0, "paste": False}
+"""How 0.1.0 trained, before these were options."""
+_SWITCHES_1 = {"pretrained", "freeze_backbone", "keep_head", "standardize", "kaiming_init", "compile"}
+_SWITCHES_1 |= {
+    "grad_checkpointing",
+    "decay_all",
+    "nesterov",
+    "download",
+    "augment",
+    "paste",
+    "keep_features",
+}
+"""A blank one counted as false."""
+
+
+def _pin_1(options: Plain, unsaid: Plain) -> None:
+    options |= unsaid | options
+    options |= {name: False for name in _SWITCHES_1 & options.keys() if options[name] is None}
+
+
+def _model_1(model: Plain, task: str) -> None:
+    _pin_1(model, {"grad_checkpointing": False} if task == "pretrain" else _SUPERVISED_1)
+    _pin_1(model["optimizer"], {"lr_scale": 1.0})
+
+
+def _checkpoint_1(saved: Plain) -> None:
+    if "class" not in saved["horolab"]:  # Users' tasks came with 0.2.0, which said everything.
+        _model_1(saved["hyper_parameters"], saved["horolab"]["task"])
+    saved.setdefault("calibration", None)
+
+
+def _config_1(config: Plain, beside: Beside) -> None:
+    data, task = config["data"], config.get("task")
+    if task in ("pretrain", "classify", "segment", "lidar"):
+        _model_1(config["model"], task)
+    _pin_1(config, {"datamodule": None, "recipe": (beside("recipe.json") or {}).get("name")})
+    if config["datamodule"]:
+        return
+    _pin_1(data, _DATA_1 | (_LIDAR_1 if task == "lidar" else {}))
+    if data.get("dataset") == "nuscenes" and data.get("root") and not config["recipe"]:
+        data["intensity_scale"] = data.get("intensity_scale") or 255.0  # Even for scans that end at 1.
+
+
+def _samples_1(lines: list[Any], beside: Beside) -> list[Any]:
+    """A line was (file, split before any draw, label, size, digest or ""), and the rest lay beside it."""
+    groups, data = beside("clusters.json") or {}, (beside("config.yaml") or {}).get("data", {})
+    is_image_data = "augmentation" in data or "views" in data
+    was_drawn = is_image_data and (data.get("holdout") or not any(line[1] == "val" for line in lines))
+    rows = [
+        [file, label, None if was_drawn else split, groups.get(file, ""), digest or None, size]
+        for file, split, label, size, digest in lines
+    ] or [[file, None, None, group, None, None] for file, group in groups.items()]
+    places = (beside("data.json") or {}).get("places", {})
+    return [{"format": 2, "places": places, "group_by": data.get("group_by")}, *rows]
+
+
+MIGRATIONS = {1: Migration(_checkpoint_1, _config_1, _samples_1)}
