@@ -1,6 +1,6 @@
 import pytest
 
-from experiments.config.recipes import find
+from experiments.config.shelves import RECIPES
 from tests.running import made
 
 
@@ -10,7 +10,7 @@ def test_each_target_chooses_a_recipe_that_exists(target):
     recipe = "paper" if target in ("cityscapes", "nuscenes") else "finetune"
     assert made(target, "DATA=/d")[2] == f"{target}/{recipe}"
     assert made(target, "DATA=/d", "DATASET=other")[2] == f"{target}/paper"
-    assert all(find(f"{target}/{name}") for name in ("quick", "paper", recipe))
+    assert all(RECIPES.find(f"{target}/{name}") for name in ("quick", "paper", recipe))
 
 
 def test_variables_become_options():

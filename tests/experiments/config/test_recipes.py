@@ -1,12 +1,22 @@
+from itertools import product
+
 import pytest
 
 import heads
-from experiments.config.options import flatten
-from experiments.config.recipes import recipe_names, resolve
+from experiments.config import recipes
+from experiments.config.options import flatten, merge
+from experiments.config.recipes import cases
+from experiments.config.request import stack_of
+from experiments.config.schema import Schema
+from experiments.config.shelves import RECIPES
 from experiments.runs.planning import Planner
 from heads import InputError
 from tests.damage import LAUGHS
 from tests.running import ROOT, horolab
+
+
+def resolve(sources, options=None):
+    return Planner().config(*sources, options or {})
 
 
 def write(path, text):
@@ -14,18 +24,34 @@ def write(path, text):
     return str(path)
 
 
-@pytest.mark.parametrize("recipe", recipe_names())
+@pytest.mark.parametrize("recipe", RECIPES.names())
+def test_every_section_of_a_shipped_recipe_sets_only_options_that_exist(recipe):
+    """One that its task lacks would be dropped in silence, as it is for a user's own class."""
+    schema = Schema.of(resolve([recipe]))
+    for _, layer in stack_of([recipe]):
+        for case in cases(layer):
+            schema.refuse_unknown(case)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.names())
 def test_changing_the_head_alone_leaves_no_foreign_option(recipe):
-    for head in heads.names():
-        for dataset in ("folder", "cifar10", "cub200", "stl10"):
-            chosen = {"model.head": head, "data.root": "/data", "data.dataset": dataset}
-            options = resolve([recipe], chosen)["model"].get("head_options", {})
-            assert set(options) <= set(heads.describe(head).options)
+    stack = [layer for _, layer in stack_of([recipe])]
+    for head, dataset in product(heads.names(), ("folder", "cifar10", "cub200", "stl10")):
+        chosen = {"model": {"head": head}, "data": {"root": "/data", "dataset": dataset}}
+        config = merge(*recipes.resolve([*stack, chosen], lambda layers: merge(*layers)))
+        assert set(config["model"].get("head_options", {})) <= set(heads.describe(head).options)
+
+
+def test_a_blank_dim_is_null(tmp_path):
+    assert (
+        resolve([write(tmp_path / "mine.yaml", "base: segment/quick\nmodel:\n  dim:")])["model"]["dim"]
+        is None
+    )
 
 
 def test_pretraining_with_cosine_is_msn():
     msn, ideal = (resolve(["pretrain/paper"], {"model.head": head})["model"] for head in ("cosine", "ideal"))
-    assert (msn["dim"], msn["projector"], msn.get("objective")) == (256, "euclidean", None)
+    assert (msn["dim"], msn["projector"], msn["objective"]["beta"]) == (256, "euclidean", 0)
     assert (ideal["dim"], ideal["projector"]) == (64, "hyperbolic")
 
 
@@ -39,7 +65,7 @@ def test_sections_nest_and_a_file_beats_its_base(tmp_path):
 
 
 def test_the_sample_needs_no_pretrained_weights():
-    for recipe in (name for name in recipe_names() if name.endswith("/quick")):
+    for recipe in (name for name in RECIPES.names() if name.endswith("/quick")):
         assert not resolve([recipe])["model"].get("pretrained")
     assert resolve(["cityscapes/quick"], {"data.root": "/data"})["model"]["pretrained"]
 
@@ -56,12 +82,13 @@ def test_the_sample_needs_no_pretrained_weights():
         ("per_head: {horosfere: {model: {dim: 2}}}\n", "Did you mean 'horosphere'"),
         ("per_dataset: {sample: {per_dataset: {cub: {}}}}\n", "Did you mean 'cub200'"),
         pytest.param("a." * 100 + "b: 1", "depth is more than 64", id="dots"),
+        ("base: classify/quick\nper_head: {cosine: {model: {dims: 2}}}\n", "Did you mean 'model.dim'"),
         ("model: horosphere\n", "`model` must hold options"),
     ],
 )
 def test_a_broken_file_names_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        resolve([write(tmp_path / "mine.yaml", text)], layouts=["cub200"])
+        resolve([write(tmp_path / "mine.yaml", text)])
 
 
 @pytest.mark.parametrize("value", [LAUGHS, "[" * 5000 + "]" * 5000], ids=["aliases", "nesting"])
@@ -71,7 +98,6 @@ def test_a_broken_file_names_the_cause(tmp_path, text, message):
         "fit --config file.yaml",
         "fit --config quoted.yaml",
         "sweep file.yaml",
-        "probe run --config file.yaml",
         "fit --config classify/quick --model.head_options VALUE",
         "compare --model.dim VALUE",
     ],
@@ -85,23 +111,10 @@ def test_yaml_past_the_limits_is_refused(command, value, tmp_path, monkeypatch, 
     assert "which is the limit" in message and len(message) < 400
 
 
-def test_a_blank_switch_keeps_what_its_base_keeps(tmp_path):
-    write(tmp_path / "base.yaml", "keep_best: true\ncheckpoint_minutes: 5")
-    config = resolve(
-        [write(tmp_path / "mine.yaml", "base: base.yaml\nkeep_best:\ncheckpoint_minutes:\npictures:")]
-    )
-    assert config == {"keep_best": True, "checkpoint_minutes": 5}
-
-
-@pytest.mark.parametrize("option", ["model.label_smoothing", "model.optimizer.lr", "data.batch_size"])
-def test_a_blank_number_is_refused_by_name(option, tmp_path):
+@pytest.mark.parametrize("option", ["model.pretrained", "keep_best", "model.optimizer.lr", "data.batch_size"])
+def test_a_blank_number_or_switch_is_refused_by_name(option, tmp_path):
     with pytest.raises(InputError, match=f"{option} is blank"):
         Planner().plan(write(tmp_path / "mine.yaml", f"base: classify/quick\n{option}:"), {})
-
-
-def test_a_blank_switch_is_pointed_out_and_a_null_dim_is_not(tmp_path, caplog):
-    Planner().plan(write(tmp_path / "mine.yaml", "base: segment/quick\nmodel:\n  pretrained:\n  dim:"), {})
-    assert set(caplog.messages) == {"model.pretrained is blank, which counts as false."}
 
 
 def test_the_backbone_of_another_task_leaves_the_recipes_decoder():

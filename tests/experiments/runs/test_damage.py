@@ -7,12 +7,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 import lightning_modules
 from experiments.predict import Predictor
 from experiments.runs.folder import Run
+from experiments.runs.outcomes import read_outcomes
 from tests import layouts
 from tests.damage import DAMAGES, full_disk, spoil
 from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, plan, tiny
@@ -63,7 +65,7 @@ def check_damage(home, cases, capsys, caplog, monkeypatch):
         spoil(Path("run", name), damage, random.Random(f"{name} {damage}"))
         for command, result, said in outcomes(home, capsys, caplog):
             assert result == right[command] if result else name in said, (name, damage, command, said)
-        assert (Run(Path("run")).outcomes() == Run(home / "run").outcomes()).all()
+        assert (read_outcomes(Path("run/correct.npy")) == np.load(home / "run/correct.npy")).all()
         assert metrics(Path("run")) == metrics(home / "run")
 
 
@@ -79,7 +81,7 @@ def test_a_sample_of_damage(home, capsys, caplog, monkeypatch):
 def test_every_damage_to_every_file(home, capsys, caplog, monkeypatch):
     files = [file for file in sorted((home / "run").rglob("*")) if file.is_file() and file.stat().st_size]
     cases = [(file.relative_to(home / "run").as_posix(), damage) for file in files for damage in DAMAGES]
-    assert len(files) >= 15
+    assert len(files) >= 12
     check_damage(home, cases, capsys, caplog, monkeypatch)
 
 

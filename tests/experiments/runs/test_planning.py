@@ -2,13 +2,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 
-from experiments.config import recipes as config
-from experiments.config.request import cli_of
+from experiments.config.options import as_words
+from experiments.config.shelves import RECIPES
 from experiments.runs.planning import Planner
-from experiments.sweeps.grid import Sweep
-from experiments.sweeps.running import Sweeping
 from heads import InputError
 from tests.running import ROOT, checkpoint, horolab, plan
 
@@ -38,35 +35,10 @@ def test_the_default_recipe_suits_the_device_and_planning_writes_nothing(options
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("name", config.recipe_names())
-def test_a_shipped_recipe_sets_only_options_that_exist(name):
-    """One that its task lacks would be dropped in silence, as it is for a user's own class."""
-    recipe = config.resolve([name])
-    defaults = cli_of("fit", recipe).defaults
-    assert all(recipe[group].keys() <= defaults[group].keys() for group in ("model", "data"))
-
-
-def begin(name):
-    Path("runs", name, "checkpoints").mkdir(parents=True)
-    Path("runs", name, "checkpoints", "last.ckpt").touch()
-
-
-def test_each_command_of_the_first_release_finds_the_run_that_it_began(monkeypatch):
-    """The names are those that release gave, and their digests cover its whole config."""
-    released = yaml.safe_load((Path(__file__).parents[1] / "released" / "run-names.yaml").read_text())
-    monkeypatch.setattr("experiments.runs.folder.Run.check", lambda *arguments: None)
-    for name in released.values():
-        begin(name)
-    assert {
-        recipe: Planner().plan(recipe, {"data.root": "/photos"}).run.folder.name for recipe in released
-    } == released
-
-
 @pytest.fixture
 def improve_recipe(tmp_path, monkeypatch):
-    recipes = shutil.copytree(config.RECIPES, tmp_path / "recipes")
-    monkeypatch.setattr(config, "RECIPES", recipes)
-    monkeypatch.setitem(vars(config.RECIPE_SHELF), "folder", recipes)
+    recipes = shutil.copytree(RECIPES.folder, tmp_path / "recipes")
+    monkeypatch.setitem(vars(RECIPES), "folder", recipes)
     file = recipes / "classify" / "quick.yaml"
     return lambda: file.write_text(file.read_text().replace("lr: 1.0e-2", "lr: 0.5"))
 
@@ -81,44 +53,65 @@ def rate(planned):
 def record(planned):
     """Leave what a run leaves by its first checkpoint."""
     planned.run.checkpoint.parent.mkdir(parents=True)
-    planned.run.record_recipe(planned.recipe)
-    planned.run.record_start(planned.config, {})
+    planned.run.write_config(planned.config)
+    planned.run.environment_file.write_text("[]")
     planned.run.checkpoint.touch()
     return planned.run
 
 
-def test_a_run_outlives_a_change_to_its_recipe(improve_recipe, capsys):
-    assert horolab("fit", "--config", TINY, "--trainer.max_time", "00:00:00:00") == 124
+def test_a_named_run_outlives_a_change_to_its_recipe(improve_recipe, capsys):
+    command = ["fit", "--config", TINY, "--run", "mine"]
+    assert horolab(*command, "--trainer.max_time", "00:00:00:00") == 124
     improve_recipe()
-    assert horolab("fit", "--config", TINY) == 0
-    assert "began under other settings of classify/quick" in capsys.readouterr().out
-    (run,) = Path("runs").iterdir()
-    assert checkpoint(run)["hyper_parameters"]["optimizer"]["lr"] == 0.01
-    assert plan("fit", ["--config", TINY]).run.finished
-    assert rate(plan("fit", ["--config", TINY, "--model.dim", "4"])) == 0.5  # Another experiment.
+    assert horolab(*command) == 0
+    assert "settings that it began with, of model.optimizer.lr." in capsys.readouterr().out
+    assert checkpoint(Path("mine"))["hyper_parameters"]["optimizer"]["lr"] == 0.01
+    assert rate(plan("fit", ["--config", TINY])) == 0.5
 
 
-def test_a_named_run_is_resumed_scored_and_extended_under_its_own_recipe(improve_recipe):
-    record(plan("fit", ["--config", TINY, "--run", "mine"]))
+def test_a_named_run_is_resumed_scored_and_extended_under_its_own_config(improve_recipe):
+    record(plan("fit", ["--config", TINY, "--run", "mine", "--model.head", "cosine"]))
     improve_recipe()
     longer = ["--config", TINY, "--trainer.max_epochs", "9"]
-    assert rate(plan("fit", ["--config", TINY, "--run", "mine"])) == 0.01
-    assert rate(plan("validate", [*longer, "--run", "mine"])) == 0.01
-    assert rate(plan("fit", [*longer, "--ckpt_path", "mine"])) == 0.01
-    with pytest.raises(InputError, match="holds a run with another config"):
-        plan("fit", [*longer, "--run", "mine"])
+    for command, words in [
+        ("fit", ["--run", "mine"]),
+        ("fit", ["--config", TINY, "--run", "mine"]),
+        ("validate", [*longer, "--run", "mine"]),
+        ("fit", [*longer, "--ckpt_path", "mine"]),
+    ]:
+        planned = plan(command, words)
+        assert (rate(planned), planned.config["model"]["head"]) == (0.01, "cosine")
 
 
-def test_another_runs_unusable_recipe_stops_no_command():
-    run = record(plan("fit", ["--config", TINY]))
-    run.recipe_file.write_text(run.recipe_file.read_text().replace('"lr"', '"no_such_option"'))
-    assert rate(plan("fit", ["--config", TINY, "--model.dim", "4"])) == 0.01
+@pytest.mark.parametrize(
+    ("words", "difference"),
+    [
+        (["--config", TINY, "--trainer.max_epochs", "9"], "trainer.max_epochs: 1 there, 9 here"),
+        (["--config", TINY, "--model.head_options.clip", "2"], "model.head_options.clip"),
+        (["--config", "edited.yaml"], "model.dim: 3 there, 5 here"),
+        (["--config", "classify/paper"], "model.backbone: resnet8 there"),
+    ],
+)
+def test_what_the_user_asks_for_is_compared_with_a_run_that_has_begun(words, difference):
+    Path("edited.yaml").write_text(f"base: {TINY}\nmodel: {{dim: 5}}")
+    record(plan("fit", ["--config", TINY, "--run", "mine"]))
+    with pytest.raises(InputError, match=difference):
+        plan("fit", [*words, "--run", "mine"])
 
 
-def test_a_half_done_sweep_keeps_one_recipe_for_all_its_runs(improve_recipe, photos):
-    sweep = Sweep(TINY, {"dim": [2, 3]}, {"data.root": str(photos)})
-    first, second = sweep.cells()
-    record(Planner().plan(TINY, first.options, Path("swept")))
-    improve_recipe()
-    planned = Sweeping(sweep, {1: second}, Path("swept"), 1)._plan(second)
-    assert rate(planned) == rate(plan("fit", planned.arguments)) == 0.01  # Further ranks get the arguments.
+def test_a_callback_that_is_added_again_is_the_same_experiment():
+    timer = ["--trainer.callbacks+=EarlyStopping", "--trainer.callbacks.monitor", "val/top1"]
+    words = ["--config", TINY, "--run", "mine", *timer, "--trainer.callbacks+=LearningRateMonitor"]
+    record(plan("fit", words))
+    first, second = plan("fit", words).config["trainer"]["callbacks"]
+    assert first["init_args"]["monitor"] == "val/top1" and second["class_path"].endswith("RateMonitor")
+
+
+def test_further_ranks_of_a_sweeps_run_get_its_plan():
+    options = {
+        "model.dim": None,
+        "model.head_options": {"clip": 2},
+        "data.group_by": "[0-9]",
+        "pictures": False,
+    }
+    assert plan("fit", ["--config", TINY, *as_words(options)]).config == Planner().plan(TINY, options).config

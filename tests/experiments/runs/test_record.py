@@ -1,5 +1,8 @@
 """A run notices that its data has changed, and follows data that has only moved."""
 
+import gzip
+import hashlib
+import json
 import os
 import shutil
 import sys
@@ -8,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from experiments.runs.fingerprints import Fingerprint, data_changes, record
 from PIL import Image
 
 from datamodules import ClassificationData, LidarData, PretrainingData, SegmentationData
@@ -17,6 +19,7 @@ from experiments.probing.protocols import Probing
 from experiments.probing.report import has_probed
 from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
+from experiments.runs.record import Record, data_changes
 from tests import layouts
 from tests.running import ROOT, checkpoint, horolab, tiny
 
@@ -86,19 +89,19 @@ def reverse(file):
 def test_each_kind_of_data_is_known_wherever_it_lies(write, module, pattern, change, finding):
     run = Run(Path("run"))
     write(Path("data"))
-    record(run, {"data": {}}, Fingerprint.of(module(root="data")))
+    Record.of(module(root="data"), {"data": {}}).write(run)
     shutil.copytree("data", "copy", copy_function=shutil.copy)
-    assert run.fingerprint == Fingerprint.of(module(root="copy")).digest
+    assert Record.read(run).items and not data_changes(run, module(root="copy"))
     if change:
         change(file := min(Path("copy").glob(pattern)))
-        (line,) = data_changes(run, data := module(root="copy"), Fingerprint.of(data))
+        (line,) = data_changes(run, module(root="copy"))
         assert finding in line and file.name[:6] in line
 
 
 @pytest.mark.slow
 def test_a_sweep_follows_a_renamed_folder(photos, capsys, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr("experiments.sweeps.workers.Workers.call", lambda _, call, plan, log: call(plan))
+    monkeypatch.setattr("experiments.sweeps.workers.Workers.call", lambda _, call, *given, log: call(*given))
     monkeypatch.setattr("sys.argv", ["horolab"])
     Path("grid.yaml").write_text(
         yaml.safe_dump({"recipe": str(tiny("classify", "")[2]), "keep_checkpoints": None})
@@ -124,15 +127,15 @@ def test_names_that_are_not_utf8(photos, capsys):
 
 
 @pytest.mark.slow
-def test_a_run_without_a_fingerprint_resumes_unless_its_size_has_changed(photos, capsys):
+def test_a_run_without_a_record_resumes_unless_its_size_has_changed(photos, capsys):
     command, run = tiny("classify", "run", "--data.root", photos), Run(Path("run"))
     assert horolab(*command, *STOP) == 124
-    run.data_file.unlink()
+    run.samples_file.unlink()
     shutil.copy(photos / "red" / "0.bmp", photos / "red" / "new.bmp")
     assert horolab(*command) == 2
-    assert "24 training samples then, 3 and 25 now" in capsys.readouterr().err
+    assert "24 training samples then, 25 now" in capsys.readouterr().err
     (photos / "red" / "new.bmp").unlink()
-    assert horolab(*command) == 0 and run.fingerprint
+    assert horolab(*command) == 0 and Record.read(run).items
 
 
 def test_a_probe_splits_a_moved_dataset_as_its_run_did(photos):
@@ -147,3 +150,17 @@ def test_a_probe_splits_a_moved_dataset_as_its_run_did(photos):
     assert list(moved.scored.names()) == scored and moved.tree is not None
     assert horolab(*by_default_name("renamed"), *command) == 0
     assert has_probed(Run(Path("run")), Settings(protocols="knn"))
+
+
+def test_the_record_lists_every_sample_as_it_was_used(photos):
+    assert (
+        horolab(*tiny("classify", "run", "--data.root", photos, "--data.group_by", r"(\d)\.bmp"), *STOP)
+        == 124
+    )
+    whole, *lines = map(json.loads, gzip.decompress(Path("run/samples.jsonl.gz").read_bytes()).splitlines())
+    rows = [dict(zip(whole["columns"], line, strict=True)) for line in lines]
+    assert len(rows) == 30 and sum(row["split"] == "val" for row in rows) == 6
+    for row in rows:
+        assert row["file"] == f"{row['label']}/{row['group']}.bmp"
+        assert hashlib.sha256((photos / row["file"]).read_bytes()).hexdigest().startswith(row["digest"])
+        assert len(row["digest"]) > 24

@@ -173,7 +173,7 @@ def test_a_fit_leaves_the_signal_handlers_as_they_were(ending, tmp_path, monkeyp
 def test_quiet_leaves_no_trace(monkeypatch):
     theirs, ours = logging.getLogger("lightning.pytorch"), logging.getLogger("horolab")
     monkeypatch.setattr(theirs, "level", logging.DEBUG)
-    monkeypatch.setattr("experiments.runs.trainer.is_first_rank", lambda: False)
+    monkeypatch.setattr("experiments.runs.terminal.is_first_rank", lambda: False)
     filters = list(warnings.filters)
     with pytest.raises(ZeroDivisionError), quiet():
         assert (theirs.level, ours.disabled) == (logging.WARNING, True) and warnings.filters != filters
