@@ -1,7 +1,6 @@
-"""What every DataModule shares: the label tree, batch sizes, loaders and class weights."""
+"""What every DataModule shares: its options, and what a run may ask of it."""
 
 import os
-import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import cached_property
@@ -15,12 +14,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from datamodules import summary
-from datamodules.coarse import training_targets
 from datamodules.holdout import check_fraction, describe_draw
 from datamodules.inventory import Item
-from datamodules.sampling import Seeded, Shard, TrainingOrder
+from datamodules.loaders import Loaders
+from datamodules.sampling import Seeded, TrainingOrder
+from datamodules.targets import inverse_weights, named_weights, training_targets
 from heads import IGNORE_INDEX
-from heads._support.errors import InputError, some, unknown
+from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
 MOST_WORKERS = 16
@@ -59,6 +59,8 @@ class DataModule(lightning.LightningDataModule):
     """Batch norm on pooled features cannot train on one sample."""
     labelled: ClassVar[str] = "samples"
     """What has one label each, in the plural."""
+    is_augmented: ClassVar[bool] = True
+    """If not, ``split("train")`` is indexed by the draws of ``TrainingOrder``, and nothing is seeded."""
 
     classes: list[str]
     coarse_labels: Mapping[int, str] = {}
@@ -106,19 +108,19 @@ class DataModule(lightning.LightningDataModule):
                 f"The data folder {self.root} {problem}.\n"
                 "Give the dataset's folder as DATA (--data.root), or leave it out to use the built-in sample."
             )
-        sizes = {"batch_size": batch_size, "eval_batch_size": eval_batch_size, "epoch_size": epoch_size}
-        for option, size in (sizes | {"least_epoch_steps": least_epoch_steps}).items():
-            if size is not None and size < 1:
-                raise InputError(f"data.{option} is {size}; it must be at least 1.")
-        if workers is not None and workers < 0:
-            raise InputError(f"data.workers is {workers}; it must be at least 0.")
+        self.batch_size, self.eval_batch_size, self.epoch_size = batch_size, eval_batch_size, epoch_size
+        self.least_epoch_steps, self.workers = least_epoch_steps, workers
+        for option, least in (dict.fromkeys((*STEP_OPTIONS, "eval_batch_size"), 1) | {"workers": 0}).items():
+            if (value := getattr(self, option)) is not None and value < least:
+                raise InputError(f"data.{option} is {value}; it must be at least {least}.")
         if holdout is not None:
             check_fraction("holdout", holdout)
-        self.hierarchy, self.class_weights, self.holdout = hierarchy, class_weights, holdout
-        self.batch_size, self.eval_batch_size, self.epoch_size = batch_size, eval_batch_size, epoch_size
-        self.least_epoch_steps = least_epoch_steps
-        self.workers, self.test_split = workers, test_split
-        self.hierarchy_columns, self.group_by = hierarchy_columns, group_by
+        self.hierarchy, self.hierarchy_columns, self.class_weights = (
+            hierarchy,
+            hierarchy_columns,
+            class_weights,
+        )
+        self.holdout, self.group_by, self.test_split = holdout, group_by, test_split
         self.left_out = summary.collect_left_out()
         self.preprocessing: dict[str, Any] = {}
         self.seed = torch.initial_seed()
@@ -139,13 +141,8 @@ class DataModule(lightning.LightningDataModule):
             tree, nodes = own, [first[label] for label in labels]
         if tree is None:
             return nodes
-        if len(tree.classes) < min(len(labels), 2):
-            raise InputError(
-                f"The data has only one class, {tree.classes[0]}: in the tree, its other labels are groups "
-                "above it.\nTo train a group as a class, list it in the tree under itself."
-            )
+        targets = training_targets(tree, labels, nodes, self.left_out)
         self.classes, self.tree = list(tree.classes), tree.to_dict()
-        targets = training_targets(tree, labels, nodes)
         self.coarse_labels = {
             t: name for t, name in zip(targets, labels, strict=True) if t >= len(self.classes)
         }
@@ -172,10 +169,6 @@ class DataModule(lightning.LightningDataModule):
     def unaugmented(self, name: str) -> Dataset:
         """A split as evaluation reads it. By default ``train`` is still augmented."""
         return self.split(name)
-
-    def drawn(self, dataset: Any) -> Dataset:
-        """The training split, indexed by the draws of ``TrainingOrder``."""
-        return Seeded(dataset)
 
     def inventory(self) -> Iterable[Item]:
         """The dataset as one list, by which a run notices that its data has changed or moved."""
@@ -220,14 +213,15 @@ class DataModule(lightning.LightningDataModule):
 
     def summary(self) -> list[str]:
         """A few lines on what was understood: the layout, the splits, the classes and what was left out."""
-        tree = Hierarchy.from_dict(self.tree) if self.tree else None
-        return [
+        counts = self.class_counts("train") if self.coarse_labels and self.learns_groups else None
+        lines = [
             self.source_line(),
             summary.splits_line(self.split_sizes(), self.validation_source if self.classes else ""),
-            summary.classes_line(self.classes, tree),
-            *self._coarse_line(),
-            summary.left_out_line(self.left_out),
+            summary.classes_line(self.classes, Hierarchy.from_dict(self.tree) if self.tree else None),
         ]
+        if counts is not None:
+            lines.append(summary.coarse_line(self.coarse_labels, counts.tolist(), self.labelled))
+        return [*lines, summary.left_out_line(self.left_out)]
 
     def note_draw(self, fraction: float, of: str) -> None:
         """Record that the validation split is that share ``of`` something, such as "the training scans"."""
@@ -259,35 +253,16 @@ class DataModule(lightning.LightningDataModule):
         if self.class_weights is None:
             return None
         if isinstance(self.class_weights, dict):
-            for name, weight in self.class_weights.items():
-                if name not in self.classes:
-                    raise unknown("class in data.class_weights", name, self.classes)
-                if not weight >= 0:
-                    raise InputError(
-                        f"data.class_weights gives {name!r} {weight}; weights cannot be negative."
-                    )
-            return [self.class_weights.get(name, 1.0) for name in self.classes]
-        counts = cast(Tensor, DataModule.class_counts(self, "train"))[: len(self.classes)].double()
-        power = 1.0 if self.class_weights == "inverse" else 0.5
-        weights = torch.where(counts > 0, counts**-power, 0.0)
-        return (weights * counts.sum() / (weights * counts).sum()).tolist()
+            return named_weights(self.class_weights, self.classes)
+        counts = cast(Tensor, DataModule.class_counts(self, "train"))[: len(self.classes)]
+        return inverse_weights(counts, 1.0 if self.class_weights == "inverse" else 0.5)
 
     def device_batch_size(self) -> int:
         """Samples in one device's forward pass."""
-        parts = self._passes_a_step()
-        size, rest = divmod(self.batch_size, parts)
-        if rest or size < self.smallest_batch:
-            nearest = sorted({max(n, self.smallest_batch) * parts for n in (size, size + 1)})
-            split = f" over {parts} devices and accumulated batches" if parts > 1 else ""
-            raise InputError(
-                f"data.batch_size is {self.batch_size}{split}, but each forward pass needs the same number "
-                f"of samples, and at least {self.smallest_batch}.\nUse {' or '.join(map(str, nearest))}."
-            )
-        return size
+        return self._loaders().pass_size(self.smallest_batch)
 
     def train_dataloader(self) -> DataLoader:
-        dataset, size = self.split("train"), self.device_batch_size()
-        rank, world_size = self._place()
+        dataset, loaders = self.split("train"), self._loaders()
         count = len(cast(Sized, dataset))
         order = TrainingOrder(
             count,
@@ -295,10 +270,11 @@ class DataModule(lightning.LightningDataModule):
             max(self.epoch_size or count, (self.least_epoch_steps or 0) * self.batch_size),
             steps_done=self._steps_done,
             seed=self.seed,
-            rank=rank,
-            world_size=world_size,
+            rank=loaders.rank,
+            world_size=loaders.world_size,
         )
-        return self._loader(self.drawn(dataset), order, size, persistent=True)
+        samples = Seeded(dataset) if self.is_augmented else dataset
+        return loaders.loader(samples, order, self.device_batch_size(), persistent=True)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         return self.evaluation_loader(self.split("val"))
@@ -310,15 +286,8 @@ class DataModule(lightning.LightningDataModule):
         return self.evaluation_loader(self.split(self.test_split))
 
     def evaluation_loader(self, dataset: Dataset) -> DataLoader:
-        """A loader that gives each sample to exactly one rank, where Lightning's own pads with repeats."""
-        rank, world_size = self._place()
-        size = len(cast(Sized, dataset))
-        if size < world_size:
-            raise InputError(
-                f"{world_size} devices cannot share {size} samples to evaluate. Use fewer devices."
-            )
-        batch_size = self.eval_batch_size or max(self.batch_size // self._passes_a_step(), 1)
-        return self._loader(dataset, Shard(size, rank, world_size), batch_size, persistent=False)
+        """A loader that gives each sample to exactly one rank."""
+        return self._loaders().evaluation(dataset, self.eval_batch_size)
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self._steps_done(), **{option: getattr(self, option) for option in STEP_OPTIONS}}
@@ -335,42 +304,19 @@ class DataModule(lightning.LightningDataModule):
                     "--model.init_from starts a new run from its backbone."
                 )
 
-    def _coarse_line(self) -> list[str]:
-        if not (self.coarse_labels and self.learns_groups) or (counts := self.class_counts("train")) is None:
-            return []
-        names = some(map(summary.printable, self.coarse_labels.values()))
-        return [
-            f"Coarse labels: {int(counts[len(self.classes) :].sum()):,} of {int(counts.sum()):,} training "
-            f"{self.labelled} have only a group ({names}). Validation leaves such {self.labelled} out."
-        ]
-
     def _steps_done(self) -> int:
         # Lightning starts the first iterator before it has restored its own step count.
         return max(self.trainer.global_step if self.trainer else 0, self._resumed_step)
 
-    def _passes_a_step(self) -> int:
-        return self.trainer.world_size * self.trainer.accumulate_grad_batches if self.trainer else 1
-
-    def _place(self) -> tuple[int, int]:
-        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-
-    def _loader(self, dataset: Dataset, sampler: Any, batch_size: int, persistent: bool) -> DataLoader:
-        on_cpu = self.trainer is None or self.trainer.strategy.root_device.type == "cpu"
-        workers = self.workers
-        if workers is None:
-            # On the CPU, training itself uses every core.
-            workers = 0 if on_cpu or self.trainer is None else spare_cores(self.trainer.num_devices)
-        return DataLoader(
-            dataset,
-            batch_size=batch_size,
-            sampler=sampler,
-            num_workers=workers,
-            collate_fn=self.collate,
-            pin_memory=not on_cpu and torch.cuda.is_available(),
-            persistent_workers=persistent and workers > 0,
-            worker_init_fn=_shield_worker,
-            generator=torch.Generator(),  # Keeps the loader's own seeding off the global generator.
-        )
+    def _loaders(self) -> Loaders:
+        if (trainer := self.trainer) is None:
+            return Loaders(self.batch_size, self.workers or 0, self.collate)
+        on_cpu, workers = trainer.strategy.root_device.type == "cpu", self.workers
+        if workers is None:  # On the CPU, training itself uses every core.
+            workers = 0 if on_cpu else spare_cores(trainer.num_devices)
+        rank, world_size = trainer.global_rank, trainer.world_size
+        passes = world_size * trainer.accumulate_grad_batches
+        return Loaders(self.batch_size, workers, self.collate, passes, rank, world_size, on_cpu)
 
 
 def spare_cores(devices: int = 1) -> int:
@@ -384,10 +330,3 @@ def spare_cores(devices: int = 1) -> int:
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _shield_worker(worker_id: int) -> None:
-    """Keep Ctrl-C and SLURM's warning from killing the workers while the run finishes its step and saves."""
-    if os.name == "posix":
-        os.setpgrp()
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from datamodules.base import STEP_OPTIONS, DataModule
-from datamodules.cached_rows import cached_rows
+from datamodules.cache import cached_rows
 from datamodules.classification import ClassificationData
 from datamodules.images import ImageSet
 from datamodules.sampling import Draw
@@ -40,6 +40,8 @@ class EncodedData(DataModule):
         encode: Gives the features of a set of images. It is first called once the model is on its device.
     """
 
+    is_augmented = False
+
     def __init__(self, data: ClassificationData, encode: Callable[[ImageSet], Tensor]) -> None:
         sizes: dict[str, Any] = {name: getattr(data, name) for name in (*STEP_OPTIONS, "eval_batch_size")}
         super().__init__(**sizes, workers=0)
@@ -53,9 +55,6 @@ class EncodedData(DataModule):
         images = self.data.split(name).images
         return Encoded(self.encode(images), torch.as_tensor(images.labels))
 
-    def drawn(self, dataset: "Encoded") -> Dataset:
-        return _Drawn(dataset)
-
 
 class Encoded(Dataset):
     """Features and labels, fetched a whole batch at a time: a head costs less than collating its batch."""
@@ -66,22 +65,9 @@ class Encoded(Dataset):
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitems__(self, indices: list[int]) -> dict[str, Tensor]:
-        index = torch.tensor(indices)
+    def __getitems__(self, keys: list[int] | list[Draw]) -> dict[str, Tensor]:
+        index = torch.tensor([key[0] if isinstance(key, tuple) else key for key in keys])
         return {"encoded": self.features.index_select(0, index), "target": self.labels[index], "index": index}
-
-
-class _Drawn(Dataset):
-    """Indexed by draws, whose seeds go unused because nothing is augmented."""
-
-    def __init__(self, encoded: Encoded) -> None:
-        self.encoded = encoded
-
-    def __len__(self) -> int:
-        return len(self.encoded)
-
-    def __getitems__(self, draws: list[Draw]) -> dict[str, Tensor]:
-        return self.encoded.__getitems__([index for index, _ in draws])
 
 
 def _already_collated(batch: Any) -> Any:

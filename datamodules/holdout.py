@@ -55,23 +55,21 @@ def hold_out(names: Sequence[str], fraction: float, seed: int) -> set[str]:
     The draw ranks names by a seeded hash, so it is the same on every machine, and adding images
     moves few of the others across the split.
     """
-    check_fraction("val_fraction", fraction)
     return set(_ranked(names, seed)[: min(max(round(fraction * len(names)), 1), len(names) - 1)])
 
 
-def hold_out_groups(
+def _hold_out_groups(
     groups: Sequence[str],
     labels: Sequence[Hashable],
     fraction: float,
     seed: int,
-    coarse: Collection[Hashable] = (),
+    coarse: Collection[Hashable],
 ) -> set[str]:
     """Whole groups with about that ``fraction`` of each class, and never with all of a class.
 
     ``groups`` and ``labels`` have one entry per sample. A group may have samples of several classes.
     The ``coarse`` labels are no classes, and do not count.
     """
-    check_fraction("val_fraction", fraction)
     members = defaultdict[str, dict[Hashable, int]](dict)
     for (group, label), count in Counter(zip(groups, labels, strict=True)).items():
         if label not in coarse:
@@ -110,6 +108,7 @@ def divide(
         coarse: The labels that cannot be scored. Their samples are trained on, unless their group is
             held out, and then they are on neither side.
     """
+    check_fraction("val_fraction", fraction)
     classes = labels or [None] * len(names)
     if groups is None:
         by_class = defaultdict(list)
@@ -122,7 +121,7 @@ def divide(
                 f"A share of {fraction} is to be held out, but there are only {len(names)} training samples: "
                 f"it takes two{' of a class' if labels else ''}.\nAdd samples, or leave data.holdout out."
             )
-    elif not (held := hold_out_groups(groups, classes, fraction, seed, coarse)):
+    elif not (held := _hold_out_groups(groups, classes, fraction, seed, coarse)):
         raise InputError(
             f"None of the groups that data.group_by finds ({some(dict.fromkeys(groups))}) can be held out, "
             f"since each has all the training samples{' of some class' if labels else ''}.\n"
@@ -154,6 +153,8 @@ def find_groups(
     if group_by is None:
         return None
     if not isinstance(group_by, str):
+        if lacking := [name for name in names if not group_by.get(name)]:
+            raise InputError(f"The column that data.group_by names is empty for {some(lacking)}. Fill it in.")
         return [group_by[name] for name in names]
     if group_by == "similar":
         raise InputError(

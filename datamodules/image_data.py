@@ -11,10 +11,11 @@ from torch import Tensor
 
 from datamodules.base import DataModule
 from datamodules.holdout import check_fraction, draw_splits
-from datamodules.images import ImageSet
 from datamodules.images.reading import Decoding
-from datamodules.images.sources import find_images
+from datamodules.images.sets import ImageArray, ImageSet, ImageSource
+from datamodules.images.sources import ImageLayout, find_images, refuse_options
 from datamodules.inventory import Item
+from datamodules.samples import fashion_mnist
 from datamodules.splits import check_split_names, missing_split
 from heads._support.errors import InputError, some, unknown
 
@@ -51,25 +52,22 @@ class ImageData(DataModule):
             raise unknown("key of data.label_columns", key, keys)
         check_split_names(split_names)
         self.decoding = Decoding(bands, white_level)
-        self._options = {"labels": labels, "label_columns": label_columns, "split_names": split_names}
+        self._options: dict[str, Any] = {
+            "labels": labels,
+            "label_columns": label_columns,
+            "split_names": split_names,
+        }
 
     def open(self, dataset: str, need_labels: bool, val_fraction: float, split_seed: int) -> None:
         """Find and check the files, and note what they say about the dataset."""
         self.val_fraction, self.split_seed = val_fraction, split_seed
-        found = find_images(
-            dataset,
-            self.root,
-            need_labels=need_labels,
-            download=self.download,
-            group_by=self.group_by,
-            decoding=self.decoding,
-            left_out=self.left_out,
-            **self._options,
-        )
+        options = self._options | {"download": self.download, "group_by": self.group_by}
+        options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
+        found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
         self.own_hierarchy = found.hierarchy
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
-            found = found.relabelled(self.classes, targets)
+            found = found.relabelled(self.classes, targets, self.left_out)
         self.found, self.source = found, found
         self.sample_notice, self.read_as = found.notice, found.read_as
         if self.holdout and not found.classes:
@@ -88,8 +86,6 @@ class ImageData(DataModule):
                     "No validation split is drawn, so data.group_by has no effect without data.holdout."
                 )
         self._groups = found.groups
-        if self.validation_is_drawn and found.groups is not None:
-            self._check_column(found.groups)
         self.holds_out_similar = self.validation_is_drawn and self.group_by == "similar" and not found.groups
         if self.awaits_groups:
             self.source = replace(found, val=None)
@@ -140,10 +136,7 @@ class ImageData(DataModule):
         return torch.as_tensor(images.labels).bincount(minlength=self.target_count)
 
     def split_sizes(self) -> dict[str, int]:
-        sets = {name: getattr(self.source, name) for name in ("train", "val", "test", "unlabelled")}
-        if sets["test"] is sets["val"]:
-            del sets["test"]
-        return {name: len(images) for name, images in sets.items() if images is not None}
+        return {split: len(images) for split, images in self.source.sets().items()}
 
     def _as_used(self, *splits: str) -> list[Item]:
         """These of the found splits as one list, with each image in the split that it is used in."""
@@ -163,9 +156,17 @@ class ImageData(DataModule):
     def _divide(self) -> None:
         self.source = self.found.divided(self._as_used("train"))
 
-    def _check_column(self, groups: Mapping[str, str]) -> None:
-        if lacking := [name for name in self.found.train.names() if not groups.get(name)]:
-            raise InputError(
-                f"data.group_by is the column {self.group_by!r}, which is empty for {some(lacking)}.\n"
-                "Give each training image a group."
-            )
+
+def _sample(dataset: str, options: Mapping[str, Any]) -> ImageSource:
+    ImageLayout.named(dataset)  # A misspelt name is refused even where it is not used.
+    refuse_options(options)
+    if options["download"]:
+        raise InputError("data.download needs a folder to download into. Give it as DATA (--data.root).")
+    return ImageSource(
+        list(fashion_mnist.CLASSES),
+        ImageArray("train", *fashion_mnist.load("train")),
+        ImageArray("val", *fashion_mnist.load("t10k")),
+        hierarchy="fashion_mnist",
+        notice=fashion_mnist.NOTICE,
+        read_as="Fashion-MNIST",
+    )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.cached_rows import as_keys, cached_rows
+from datamodules.cache import as_keys, cached_rows
 from heads._support.errors import InputError
 
 CHUNK = 32

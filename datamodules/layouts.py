@@ -1,6 +1,6 @@
 """The ways to keep a dataset in a folder: one registry, and what to say of a folder in another layout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
@@ -33,13 +33,14 @@ class Layout:
     @classmethod
     def names(cls) -> list[str]:
         """The names of the registered subclasses."""
-        return list(dict(cls._registered()))
+        return list(dict.fromkeys(name for name, layout in _REGISTRY if issubclass(layout, cls)))
 
     @classmethod
     def named(cls, name: str) -> type[Self]:
         """The subclass that is registered as ``name``, or the user's own that it names."""
-        if found := dict(cls._registered()).get(name):
-            return found
+        for registered, layout in reversed(_REGISTRY):
+            if registered == name and issubclass(layout, cls):
+                return layout
         if not plugins.is_plugin(name):
             error = unknown("DATASET (--data.dataset)", name, cls.names())
             raise InputError(f"{error}\nFor a layout of your own, give {plugins.FORMS}.")
@@ -69,10 +70,6 @@ class Layout:
             elif instead:
                 lines.append(instead)
         return InputError("\n".join([*lines, f"DATASET (--data.dataset) choices: {', '.join(cls.names())}."]))
-
-    @classmethod
-    def _registered(cls) -> Iterator[tuple[str, type[Self]]]:
-        return ((name, layout) for name, layout in _REGISTRY if issubclass(layout, cls))
 
 
 LayoutClass = TypeVar("LayoutClass", bound=type[Layout])

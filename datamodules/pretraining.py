@@ -54,7 +54,7 @@ class PretrainingData(ImageData):
 
     def split(self, name: str) -> Dataset:
         if name == "train":
-            return Crops(self.source.pretrain, self.views)
+            return ViewedImages(self.source.pretrain, self.views)
         return LabelledImages(self._evaluated(name), self._transform)
 
     def sample_name(self, index: int) -> str:
@@ -92,7 +92,7 @@ def bank_rows(count: int, size: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:size])
 
 
-class Crops(Dataset):
+class ViewedImages(Dataset):
     """Each image, decoded once, as the crops of all its views."""
 
     def __init__(self, images: ImageSet, views: Views) -> None:

@@ -40,6 +40,14 @@ def classes_line(classes: Sequence[str], tree: Hierarchy | None) -> str:
     return f"Classes: {len(classes):,} ({some(map(printable, classes), 4)}), {under}."
 
 
+def coarse_line(names: Mapping[int, str], counts: Sequence[int], labelled: str) -> str:
+    """``names`` are those of the coarse targets, and ``counts`` those of every target in training."""
+    return (
+        f"Coarse labels: {sum(counts[target] for target in names):,} of {sum(counts):,} training {labelled} "
+        f"have only a group ({some(map(printable, names.values()))}). Validation leaves such {labelled} out."
+    )
+
+
 def left_out_line(left_out: Mapping[str, Sequence[str]]) -> str:
     names = list(dict.fromkeys(name for group in left_out.values() for name in group))
     if not names:

@@ -4,13 +4,14 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from datamodules.images.sets import ImageFiles
-from datamodules.listing import entries, image_names
-from datamodules.splits import SPELLINGS, SplitNames, is_denied, match_splits, split_folders, split_of
-from heads._support.errors import InputError, left_out, some
+from datamodules.left_out import LeftOut
+from datamodules.listing import entries
+from datamodules.splits import SplitNames, match_splits, plain_split, split_of
+from heads._support.errors import InputError, some
 
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e|citation)\b.*|.*\.(md|pdf|html|zip|tar|t?gz)")
 
@@ -21,12 +22,12 @@ class ClassFolders:
     Every layout of a user's own images comes down to one of these for each split.
     """
 
-    def __init__(self, root: Path, folder: Path, names: Iterable[str] | None = None) -> None:
+    def __init__(self, root: Path, folder: Path, names: Iterable[str]) -> None:
         self.root, self.folder = root, folder
         self.by_class: dict[str, list[str]] = defaultdict(list)
         self.loose: list[str] = []
         self.prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
-        for name in (self.prefix + name for name in image_names(folder)) if names is None else names:
+        for name in names:
             top, nested, _ = name[len(self.prefix) :].partition("/")
             # macOS stores an accent apart from its letter; a tree file does not.
             (self.by_class[unicodedata.normalize("NFC", top)] if nested else self.loose).append(name)
@@ -55,14 +56,14 @@ class ClassFolders:
         """Make every image a loose one."""
         self.loose, self.by_class = self.names(), {}
 
-    def labelled(self, classes: list[str]) -> ImageFiles:
+    def labelled(self, classes: list[str], left_out: LeftOut) -> ImageFiles:
         """The images that have a class, labelled by its place in the training split's ``classes``."""
         if extra := sorted(self.by_class.keys() - set(classes)):
             raise InputError(
                 f"{self.folder} has classes with no training images: {some(extra)}.\n"
                 f"The training classes are {some(classes, 10)}. Rename or remove the others."
             )
-        left_out("Images with no class are not classified or scored", self.loose)
+        left_out.add("Images with no class are not classified or scored", self.loose)
         groups = [self.by_class.get(name, []) for name in classes]
         labels = [label for label, group in enumerate(groups) for _ in group]
         return ImageFiles(self.root, [name for group in groups for name in group], labels)
@@ -74,17 +75,16 @@ Splits = dict[str, ClassFolders]
 def unwrapped(root: Path, images: list[str], skip_notes: bool = False) -> Path:
     """``root``, or the one folder in it that holds everything, as an archive often unpacks."""
     prefix = ""
-    while not split_folders(root / prefix):
+    while True:
         held = [
             entry
             for entry in entries(root / prefix)
             if holds_any(f"{prefix}{entry.name}/", images)
             or not (entry.name in ("runs", "predictions") or (skip_notes and _NOTES.fullmatch(entry.name)))
         ]
-        if len(held) != 1 or not held[0].is_dir() or not holds_any(f"{prefix}{held[0].name}/", images):
-            break
+        if len(held) != 1 or plain_split(held[0].name) or not holds_any(f"{prefix}{held[0].name}/", images):
+            return root / prefix
         prefix += f"{held[0].name}/"
-    return root / prefix
 
 
 def holds_any(folder: str, names: list[str]) -> bool:
@@ -103,21 +103,17 @@ def by_split(root: Path, top: Path, names: list[str], own_names: SplitNames) -> 
     splits = {"unlabelled": rest.detach(unlabelled[0])} if unlabelled else {}
     inside = {name: rest.subfolders(name) if split_of(name) else set() for name in rest.by_class}
     folders = match_splits(top, inside, own_names)
-    if not own_names and "train" in folders:
-        usual = {split: name for split, name in folders.items() if name.lower() in SPELLINGS[split]}
-        classes = inside[folders["train"]]
-        if "train" in usual and len(classes) > 1:
-            folders = usual  # Earlier runs left out a dev/ or eval/ here, and must resume.
-        elif not classes and usual.keys() <= {"train"} and _stand_among_classes(top, folders, inside):
-            folders = {}
-    for name in [name for name in rest.by_class if is_denied(name, own_names)]:
-        left_out("data.split_names says that there is no such split", rest.by_class.pop(name))
+    if all(name is None for name in own_names.values()) and _are_classes(top, folders, inside):
+        folders = {}
     return splits | {split: rest.detach(name) for split, name in folders.items()} | {"rest": rest}
 
 
-def _stand_among_classes(top: Path, folders: dict[str, str], names: Collection[str]) -> bool:
+def _are_classes(top: Path, folders: Mapping[str, str], inside: Mapping[str, set[str]]) -> bool:
     """Beside bus/ and car/, a train/ that holds images and no folders is the vehicle."""
-    if len(folders) == 1:
-        return len(names) > 1
+    if "train" not in folders or inside[folders["train"]]:
+        return False
+    others = [name for split, name in folders.items() if split != "train"]
+    if not others:
+        return len(inside) > 1
     has_list = any(entry.is_file() and split_of(entry.name) for entry in entries(top))
-    return not has_list and not all(map(split_of, names))
+    return not (has_list or any(map(plain_split, others)) or all(map(split_of, inside)))

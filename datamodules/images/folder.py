@@ -7,20 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from datamodules.images.arranging import EXPECTED, arrange, settled
 from datamodules.images.class_folders import ClassFolders, Splits, by_split, holds_any, unwrapped
 from datamodules.images.file_index import FileIndex
 from datamodules.images.label_tables import LabelTables
 from datamodules.images.scanning import check_images
-from datamodules.images.sets import ImageFiles, ImageLayout, ImageSource
+from datamodules.images.sets import ImageFiles, ImageSource
+from datamodules.images.sources import ImageLayout
 from datamodules.images.stray_masks import without_masks
 from datamodules.layouts import recognise, register
 from datamodules.listing import file_names, only_images, subfolders
-from heads._support.errors import InputError, left_out, some
+from datamodules.splits import NAME_THEM, SPELLINGS, is_denied
+from heads._support.errors import InputError, some
 from heads.hierarchy import Hierarchy
 
 CHECK_LIMIT = 200_000
 """Above this many images, a damaged one is found when it is read, not before training."""
+EXPECTED = (
+    "Expected one folder of images for each class, such as cat/ and dog/, or train/cat/ and val/cat/; "
+    "or a table of files and labels (--data.labels)."
+)
+NO_VAL = "--data.split_names '{val: null}'"
 _PART = re.compile(r"(?i)(.*[^a-z])?(part|batch|chunk|shard|fold|images)[ _-]?\d+")
 log = logging.getLogger("horolab")
 
@@ -33,14 +39,9 @@ class ImageFolder(ImageLayout):
 
     def open(self) -> ImageSource:
         splits, tree = self.sort()
-        source = replace(arrange(self.root, splits, self.need_labels), groups=self._groups())
-        if source.classes:
-            source = replace(source, hierarchy=tree, read_as=self._read_as())
-        parts = dict.fromkeys((source.train, source.val, source.test, source.unlabelled))
-        sets = [images for images in parts if isinstance(images, ImageFiles)]
-        if sum(map(len, sets)) <= CHECK_LIMIT:
-            paths = sorted(images.path(index) for images in sets for index in range(len(images)))
-            check_images(paths, self.decoding)
+        source = replace(self._as_source(splits, tree), groups=self._groups())
+        if sum(map(len, sets := source.sets().values())) <= CHECK_LIMIT:
+            check_images(sorted(self.root / name for each in sets for name in each.names()), self.decoding)
         return source
 
     def sort(self) -> tuple[Splits, Hierarchy | None]:
@@ -50,25 +51,21 @@ class ImageFolder(ImageLayout):
         self._used = [_table_name(root, name) for name in given]
         self._refuse_other_layouts(root)
         files = file_names(root, self.left_out)
-        images = without_masks(root, only_images(root, files, self.left_out), self.decoding)
+        images = without_masks(root, only_images(root, files, self.left_out), self.decoding, self.left_out)
         if (top := unwrapped(root, images, skip_notes=self.need_labels)) != root:
             self._refuse_other_layouts(top)
-        names = dict(self.split_names or {})
-        try:
-            splits, self._unmatched = by_split(root, top, images, names), None
-        except InputError as error:  # The names may be those of a table's column, or of lists.
-            splits, self._unmatched = by_split(root, top, images, {}), error
-        folders = {
-            split: found.prefix for split, found in splits.items() if split not in ("rest", "unlabelled")
-        }
-        columns = self.label_columns or {}
-        self._tables = LabelTables(root, files, FileIndex(images), folders, columns, names, self.group_by)
-        empty = _empty_folders(splits.get("train", splits["rest"]), images)
-        left_out("Folders with no images are not classes", empty)
+        splits, unmatched = self._by_split(top, images)
+        folders = {split: found.prefix for split, found in splits.items() if split in SPELLINGS}
+        options = self.label_columns or {}, self.split_names or {}, self.group_by
+        self._tables = LabelTables(root, files, FileIndex(images), folders, *options)
+        if len((train := splits.get("train", splits["rest"])).by_class) > 1:
+            held = (f"{train.prefix}{path.name}/" for path in subfolders(train.folder))
+            empty = [folder for folder in held if not holds_any(folder, images)]
+            self.left_out.add("Folders with no images are not classes", empty)
         tree = self.relabel(splits)
-        if self._unmatched and not self._used:
-            raise self._unmatched
-        return settled(root, top, splits, self.need_labels), tree
+        if unmatched and not self._used:
+            raise unmatched
+        return self._without_rest(splits), tree
 
     def relabel(self, splits: Splits) -> Hierarchy | None:
         """Change the classes that the top folders give, where need be. Returns the folders' tree, if any."""
@@ -88,8 +85,24 @@ class ImageFolder(ImageLayout):
             log.warning(f"Pretraining reads {some(self._tables.found)} only if --data.labels names it.")
         return None
 
+    def _by_split(self, top: Path, images: list[str]) -> tuple[Splits, InputError | None]:
+        """The error is for ``split_names`` that are no folders, and so must be those of cells or lists."""
+        names, unmatched = self.split_names or {}, None
+        try:
+            splits = by_split(self.root, top, images, names)
+        except InputError as error:
+            denied = {split: None for split, name in names.items() if name is None}
+            splits, unmatched = by_split(self.root, top, images, denied), error
+        if "train" not in splits:  # Beside a train folder, all that is in no split is left out anyway.
+            classes = splits["rest"].by_class
+            for name in [name for name in classes if is_denied(name, names)]:
+                self.left_out.add("data.split_names says that there is no such split", classes.pop(name))
+        return splits, unmatched
+
     def _use(self, tables: list[str], splits: Splits, classes: Collection[str] = ()) -> None:
-        self._tables.read(tables, classes).apply_to(splits)
+        listing = self._tables.read(tables, classes)
+        self.left_out.add("Rows whose image was not found are left out", listing.missing)
+        listing.apply_to(splits)
         self._used = tables
 
     def _label_other_splits(self, classes: set[str], splits: Splits) -> None:
@@ -133,6 +146,59 @@ class ImageFolder(ImageLayout):
                     + (" If the top folders are splits, name them with --data.split_names." if alike else "")
                 )
 
+    def _without_rest(self, splits: Splits) -> Splits:
+        """The images that are in no split are the training split, unless there is one."""
+        rest = splits.pop("rest")
+        if self.need_labels and (extra := splits.get("unlabelled")):
+            reason = f"{extra.folder} is not a class; only pretraining uses its images"
+            self.left_out.add(reason, extra.names())
+        if "train" in splits:
+            reason = f"Images in {rest.folder} that are in no split, or in no table, are left out"
+            self.left_out.add(reason, rest.names())
+            classes = splits["train"].by_class.keys()
+            alike = [name for name in rest.by_class if classes & rest.subfolders(name)]
+            if alike and "val" not in splits and "val" not in (self.split_names or ()):
+                log.warning(f"To validate on {alike[0]}/, add --data.split_names '{{val: {alike[0]}}}'.")
+            return splits
+        if others := [splits.pop(split) for split in ("val", "test") if split in splits]:
+            if self.need_labels or not (rest.names() or splits):
+                found = some(f"{other.folder.name}/" for other in others)
+                cause = f"{rest.folder} has {found} but no train/ with images. {EXPECTED} {NAME_THEM}"
+                raise ImageLayout.mismatch(self.root, cause)
+            names = [name for other in others for name in other.names()]
+            self.left_out.add("Validation and test images are not trained on", names)
+            rest.forget_classes()
+        return splits | {"train": rest}
+
+    def _as_source(self, splits: Splits, tree: Hierarchy | None) -> ImageSource:
+        """Where no split can validate, the source has no ``val``."""
+        root, train, last = self.root, splits["train"], splits.get("test")
+        classes = sorted(train.by_class)
+        extra = splits["unlabelled"].names() if "unlabelled" in splits else []
+        if not (classes or train.loose or extra):
+            raise ImageLayout.mismatch(root, f"Found no images in {train.folder}. {EXPECTED}")
+        if last and classes and last.by_class and last.by_class.keys().isdisjoint(classes):
+            log.warning(f"{last.folder} is read as unlabelled: it has none of the training classes.")
+            last.forget_classes()
+        given = next((found for found in (splits.get("val"), last) if found and found.by_class), None)
+        if problem := _why_unlabelled(splits, given):
+            if self.need_labels:
+                raise ImageLayout.mismatch(root, f"{problem} {EXPECTED}")
+            if classes:
+                log.warning(f"{problem} The folders' names are not used as labels.")
+            return ImageSource([], ImageFiles(root, train.names() + extra), read_as="images without labels")
+
+        sets = {
+            found: found.labelled(classes, self.left_out) if found.by_class else ImageFiles(root, found.loose)
+            for found in dict.fromkeys(filter(None, (given, last, train)))
+        }
+        val, test = given and sets[given], last and sets[last]
+        loose = None if self.need_labels else ImageFiles(root, train.loose + extra) or None
+        source = ImageSource(classes, sets[train], val, test, loose, tree, read_as=self._read_as())
+        if given and given.folder != train.folder and sets[given].name(0).startswith(given.prefix):
+            return replace(source, validation_source=f"the folder {given.prefix}")
+        return source
+
     def _groups(self) -> dict[str, str] | None:
         if self.group_by is None:
             return None
@@ -150,16 +216,25 @@ def folder_classes(root: Path) -> list[str]:
     return sorted(ImageFolder(root).sort()[0]["train"].by_class)
 
 
+def _why_unlabelled(splits: Splits, given: ClassFolders | None) -> str | None:
+    train, val = splits["train"], splits.get("val")
+    if not train.by_class:
+        return f"The images in {train.folder} are in no class folders."
+    if len(train.by_class) == 1:
+        (only,) = train.by_class
+        inner = (train.folder / only).is_dir() and len(train.subfolders(only)) > 1
+        advice = f" If the classes are inside it, give {train.folder / only} as DATA." if inner else ""
+        return f"{train.folder} has only one class, {only}.{advice}"
+    if val and val.loose and not val.by_class:
+        return f"The images in {val.folder} are in no class folders ({NO_VAL} leaves them out)."
+    if not given and all(len(names) == 1 for names in train.by_class.values()):
+        return f"Each class in {train.folder} has one image, which leaves none to validate on."
+    return None
+
+
 def _table_name(root: Path, given: str) -> str:
     """A table's path from ``root`` if it lies there, or else its absolute one."""
     path = Path(given).expanduser()
     if path.is_file() and not (root / path).is_file():
         path = path.absolute()
     return (path.relative_to(root.absolute()) if path.is_relative_to(root.absolute()) else path).as_posix()
-
-
-def _empty_folders(train: ClassFolders, images: list[str]) -> list[str]:
-    """Those beside two or more class folders."""
-    held = subfolders(train.folder) if len(train.by_class) > 1 else []
-    folders = [f"{train.prefix}{path.name}/" for path in held]
-    return [folder for folder in folders if not holds_any(folder, images)]

@@ -9,8 +9,8 @@ from datamodules.images.class_folders import ClassFolders, Splits
 from datamodules.images.folder import ImageFolder
 from datamodules.images.sets import UNSCORED
 from datamodules.layouts import register
-from datamodules.splits import SPELLINGS
-from heads._support.errors import InputError, left_out, some
+from datamodules.splits import plain_split
+from heads._support.errors import InputError, some
 from heads.hierarchy import Hierarchy
 
 
@@ -27,9 +27,7 @@ class NestedFolders(ImageFolder):
         parts = {"train": splits["rest"]} | {s: splits[s] for s in ("train", "val", "test") if s in splits}
         folders = {split: _by_folder(found) for split, found in parts.items()}
         ends = {path[-1].lower() for path in folders["train"]}
-        if len(folders["train"]) > len(ends) and ends <= {
-            word for words in SPELLINGS.values() for word in words
-        }:
+        if len(folders["train"]) > len(ends) and all(map(plain_split, ends)):
             raise InputError(
                 f"The deepest folders in {self.root} are splits ({some(sorted(ends))}), not classes.\n"
                 "Put the splits on top, as in train/fruit/apple/."
@@ -49,7 +47,7 @@ class NestedFolders(ImageFolder):
                 else:
                     # Another split may keep a class under another group, so its own name is enough.
                     found.by_class[labels.get(path, path[-1])] += names
-            left_out(UNSCORED, unscored)
+            self.left_out.add(UNSCORED, unscored)
         if not groups:
             return None
         nested: dict[str, Any] = {}

@@ -130,11 +130,6 @@ def image_facts(path: Path, decoding: Decoding = AS_STORED) -> Facts:
     return Facts(height, width, int(colours.max()) if deep else -1, bool(veiled))
 
 
-def checked_size(path: Path) -> tuple[int, int]:
-    """The upright (height, width) of an image that is whole."""
-    return image_facts(path)[:2]
-
-
 def stored_mask(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """A mask's values (H, W) or colours (H, W, 3), and its palette (256, 3) if it has one."""
     palette = None
@@ -172,11 +167,6 @@ def stored_mask(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             "Save each pixel's class number in a grey PNG of 8 or 16 bits."
         )
     return values.astype(np.uint16 if grey else np.uint8), None
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """The label values (H, W) of a grey or palette mask. White is 255 in a 1-bit file too."""
-    return plain_values(stored_mask(path)[0], path)
 
 
 def plain_values(values: np.ndarray, path: Path) -> np.ndarray:

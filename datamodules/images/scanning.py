@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,10 +16,9 @@ from PIL import Image
 from datamodules.base import MOST_WORKERS, usable_cores
 from datamodules.cache import cached
 from datamodules.images.reading import AS_STORED, FOURTH_BAND, Decoding, image_facts
+from datamodules.inventory import CHUNK, file_state
 from heads._support.errors import InputError, fitting_in_memory, some
 
-CHUNK = 32
-"""Files a thread takes at a time: handing out small images singly costs more than reading them."""
 SLOW_BYTES = 200e6
 REPORTED = 3
 READING_VERSION = 3
@@ -64,13 +62,11 @@ def scan(groups: Sequence[Sequence[Path]], inspect: Callable[..., ArrayLike], ke
 
     ``inspect`` raises an InputError for a bad file. The first few bad files are reported together.
     """
-    digest, total_bytes = hashlib.sha256(f"{READING_VERSION} {key}".encode()), 0
-    for path in (path for group in groups for path in group):
+    files = list(chain.from_iterable(groups))
+    digest = hashlib.sha256(f"{READING_VERSION} {key} {len(files)}".encode())
+    for path in files:
         with suppress(OSError):  # `inspect` words the error for a missing file.
-            status = path.stat()
-            digest.update(f"{status.st_size} {status.st_mtime_ns} ".encode())
-            total_bytes += status.st_size
-        digest.update(os.fsencode(path.absolute()) + b"\0")
+            digest.update(file_state(path))
 
     def inspect_chunk(start: int) -> list[ArrayLike | InputError]:
         results: list[ArrayLike | InputError] = []
@@ -83,11 +79,11 @@ def scan(groups: Sequence[Sequence[Path]], inspect: Callable[..., ArrayLike], ke
         return results
 
     def build(folder: Path) -> None:
-        if total_bytes > SLOW_BYTES:
+        if is_slow := sum(path.stat().st_size for path in files if path.is_file()) > SLOW_BYTES:
             log.warning(f"Checking {len(groups):,} files; later runs skip this.")
         rows, problems = [], []
         # Small images keep threads waiting for the interpreter; large ones are decoded outside it.
-        threads = min(usable_cores(), MOST_WORKERS) if total_bytes > SLOW_BYTES else 1
+        threads = min(usable_cores(), MOST_WORKERS) if is_slow else 1
         with ThreadPoolExecutor(threads) as pool:
             for result in chain.from_iterable(pool.map(inspect_chunk, range(0, len(groups), CHUNK))):
                 if isinstance(result, InputError):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,15 +19,12 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.cached_rows import as_keys
+from datamodules.cache import as_keys
 from datamodules.images.reading import AS_STORED, Decoding, read_image
 from datamodules.inventory import Item, file_digests, file_sizes
-from datamodules.layouts import Layout
 from datamodules.left_out import LeftOut
-from datamodules.splits import SplitNames
-from heads import IGNORE_INDEX
-from heads._support.errors import InputError, left_out
-from heads.hierarchy import Hierarchy
+from heads import IGNORE_INDEX, Hierarchy
+from heads._support.errors import InputError
 
 UNSCORED = "Validation and test images that are labelled with only a group cannot be scored, and are left out"
 
@@ -205,7 +202,13 @@ class ImageSource:
         """What self-supervision trains on: never a validation or test image."""
         return Joined(self.train, self.unlabelled) if self.unlabelled else self.train
 
-    def relabelled(self, classes: list[str], targets: Sequence[int]) -> "ImageSource":
+    def sets(self) -> dict[str, ImageSet]:
+        """The splits that there are, each once."""
+        test = None if self.test is self.val else self.test
+        named = {"train": self.train, "val": self.val, "test": test, "unlabelled": self.unlabelled}
+        return {split: images for split, images in named.items() if images is not None}
+
+    def relabelled(self, classes: list[str], targets: Sequence[int], left_out: LeftOut) -> "ImageSource":
         """With each label's target in its place. Only ``train`` keeps images whose target is a group."""
 
         def part(images: ImageSet | None, split: str) -> Any:
@@ -213,7 +216,7 @@ class ImageSource:
                 return images
             images, labels = copy(images), np.asarray(targets)[images.labels]
             images.labels, unscored = labels, (labels >= len(classes)) & (split != "train")
-            left_out(UNSCORED, map(images.name, np.flatnonzero(unscored).tolist()))
+            left_out.add(UNSCORED, map(images.name, np.flatnonzero(unscored).tolist()))
             if not (rows := np.flatnonzero((labels != IGNORE_INDEX) & ~unscored).tolist()):
                 raise InputError(
                     f"Every image of the {split} split is labelled with only a group, such as "
@@ -246,32 +249,6 @@ class ImageSource:
         )
         unlabelled = Joined(rest, self.unlabelled) if rest and self.unlabelled else rest or self.unlabelled
         return replace(self, train=train, val=val or self.val, unlabelled=unlabelled)
-
-
-@dataclass
-class ImageLayout(Layout):
-    """A layout of images with one label each, or none. The fields are the options of ``ClassificationData``.
-
-    Attributes:
-        need_labels: False in pretraining, which takes any folder of images.
-        takes: Those of ``labels``, ``label_columns`` and ``split_names`` that the layout heeds.
-    """
-
-    takes: ClassVar[tuple[str, ...]] = ()
-
-    root: Path
-    need_labels: bool = True
-    download: bool = False
-    labels: str | Sequence[str] | None = None
-    label_columns: Mapping[str, str | int] | None = None
-    split_names: SplitNames | None = None
-    group_by: str | None = None
-    decoding: Decoding = AS_STORED
-    left_out: LeftOut = field(default_factory=LeftOut)
-
-    def open(self) -> ImageSource:
-        """Find and check the images in ``root``. Without a ``val``, one is drawn from ``train``."""
-        raise NotImplementedError
 
 
 class LabelledImages(Dataset):

@@ -1,21 +1,49 @@
-"""A dataset by the name of its layout."""
+"""Where an ``ImageSource`` comes from: the base of all layouts of images, and opening one by its name."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from datamodules.holdout import draw_splits
-
-# Importing a layout's module registers it, and messages list the layouts in this order.
-from datamodules.images import folder, imagenet, stl10, cifar, cub200, nested  # noqa: F401  # isort: skip
-from datamodules.images.sets import ImageArray, ImageFiles, ImageLayout, ImageSource
-from datamodules.samples import fashion_mnist
+from datamodules.images.reading import AS_STORED, Decoding
+from datamodules.images.sets import ImageFiles, ImageSource
+from datamodules.layouts import Layout
+from datamodules.left_out import LeftOut
+from datamodules.splits import SplitNames
 from heads._support.errors import InputError
+
+
+@dataclass
+class ImageLayout(Layout):
+    """A layout of images with one label each, or none. The fields are the options of ``ClassificationData``.
+
+    Attributes:
+        need_labels: False in pretraining, which takes any folder of images.
+        takes: Those of ``labels``, ``label_columns`` and ``split_names`` that the layout heeds.
+        left_out: Takes the files that the layout does not use.
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ()
+
+    root: Path
+    need_labels: bool = True
+    download: bool = False
+    labels: str | Sequence[str] | None = None
+    label_columns: Mapping[str, str | int] | None = None
+    split_names: SplitNames | None = None
+    group_by: str | None = None
+    decoding: Decoding = AS_STORED
+    left_out: LeftOut = field(default_factory=LeftOut)
+
+    def open(self) -> ImageSource:
+        """Find and check the images in ``root``. Without a ``val``, one is drawn from ``train``."""
+        raise NotImplementedError
 
 
 def open_images(
     dataset: str,
-    root: str | Path | None,
+    root: str | Path,
     *,
     need_labels: bool = True,
     val_fraction: float = 0.2,
@@ -23,16 +51,9 @@ def open_images(
     download: bool = False,
     **options: Any,
 ) -> ImageSource:
-    """Find and check the images of a dataset.
+    """Find and check the images of a dataset, and draw a validation split if it has labels and lacks one.
 
-    Args:
-        dataset: The layout: folder, nested, imagenet, stl10, cifar10, cifar100 or cub200.
-        root: The dataset's folder, or the one that it was unpacked into. None is the built-in sample.
-        need_labels: If false, ``folder`` takes any folder of images.
-        val_fraction: The share of each class that is held out, in a ``folder`` with no validation split.
-        split_seed: The seed of that draw.
-        download: Fetch CIFAR or STL-10 into ``root`` through torchvision, unless it is there.
-        options: Further fields of ``ImageLayout``.
+    The arguments are those of ``ClassificationData``, and further fields of ``ImageLayout``.
     """
     source = find_images(dataset, root, need_labels=need_labels, download=download, **options)
     if source.val is not None or source.train.labels is None:
@@ -40,32 +61,21 @@ def open_images(
     return source.divided(draw_splits(source.items("train"), val_fraction, split_seed))
 
 
-def find_images(dataset: str, root: str | Path | None, **options: Any) -> ImageSource:
+def find_images(dataset: str, root: str | Path, **options: Any) -> ImageSource:
     """The splits that the dataset has, before any is drawn. ``options`` are the fields of ``ImageLayout``."""
     kind = ImageLayout.named(dataset)
-    for option in ("labels", "label_columns", "split_names"):
-        if options.get(option) and (root is None or option not in kind.takes):
-            raise InputError(
-                f"data.{option} is for your own images, as DATA with DATASET=folder. Leave it out."
-            )
-    if root is None:
-        if options.get("download"):
-            raise InputError("data.download needs a folder to download into. Give it as DATA (--data.root).")
-        return _sample()
+    refuse_options(options, kind.takes)
     layout = kind(Path(root).expanduser(), **options)
     source = layout.open()
-    for images in (source.train, source.val, source.test, source.unlabelled):
+    for images in source.sets().values():
         if isinstance(images, ImageFiles):
             images.decoding = layout.decoding
     return replace(source, read_as=source.read_as or layout.title or dataset)
 
 
-def _sample() -> ImageSource:
-    return ImageSource(
-        list(fashion_mnist.CLASSES),
-        ImageArray("train", *fashion_mnist.load("train")),
-        ImageArray("val", *fashion_mnist.load("t10k")),
-        hierarchy="fashion_mnist",
-        notice=fashion_mnist.NOTICE,
-        read_as="Fashion-MNIST",
-    )
+def refuse_options(options: Mapping[str, Any], takes: Sequence[str] = ()) -> None:
+    for option in ("labels", "label_columns", "split_names"):
+        if options.get(option) and option not in takes:
+            raise InputError(
+                f"data.{option} is for your own images, as DATA with DATASET=folder. Leave it out."
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from datamodules.images.reading import Decoding, read_image
-from heads._support.errors import left_out
+from datamodules.left_out import LeftOut
 
 _MASK_WORD = re.compile(
     r"(?<![a-z])(?:mask|seg|segmentation|gt|ground.?truth|label|annotation|trimap)s?(?![a-z])"
@@ -18,7 +18,7 @@ CHECKED = 3
 """How many files of each folder are opened."""
 
 
-def without_masks(root: Path, names: list[str], decoding: Decoding) -> list[str]:
+def without_masks(root: Path, names: list[str], decoding: Decoding, left_out: LeftOut) -> list[str]:
     """``names`` without the masks of the others, such as x_mask.png or masks/x.png beside x.jpg.
 
     A name alone decides nothing, since a class may be called "mask": the file must look like one too.
@@ -48,7 +48,7 @@ def without_masks(root: Path, names: list[str], decoding: Decoding) -> list[str]
         ]
         if 2 * sum(votes) > len(votes):
             masks.update(mask for mask, _ in alike)
-    left_out("Masks of other images are left out", sorted(masks))
+    left_out.add("Masks of other images are left out", sorted(masks))
     return [name for name in names if name not in masks]
 
 

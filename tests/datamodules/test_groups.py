@@ -75,6 +75,13 @@ def test_groups_that_cannot_work_are_refused(root, group_by, cause):
         ClassificationData(root=root, group_by=group_by)
 
 
+def test_an_empty_cell_is_no_group(tmp_path):
+    rows = "".join(f"{name},{name.split('/')[1] * (name != FILES[3])}\n" for name in FILES)
+    (photos(tmp_path, *FILES) / "owners.csv").write_text("file,owner\n" + rows)
+    with pytest.raises(InputError, match=f"empty for {FILES[3]}"):
+        ClassificationData(root=tmp_path, group_by="owner")
+
+
 def test_files_in_no_subfolder_have_no_group():
     with pytest.raises(InputError, match=r"1 of 3 files lie in no subfolder of their own: dog/c\.png"):
         find_groups(["cat/x/a.png", "cat/y/b.png", "dog/c.png"], "folder", [0, 0, 1])

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from datamodules.images.reading import Decoding, checked_size, read_image, read_mask
+from datamodules.images.reading import Decoding, image_facts, read_image, stored_mask
 from datamodules.images.scanning import check_images
 from heads._support.errors import InputError
 from tests.layouts import save
@@ -40,7 +40,7 @@ def narrowed(values, bits):
 )
 def test_a_tiff_reads_the_same_however_it_is_stored(tmp_path, values, planar, options):
     path = tiff(tmp_path, values, planar, photometric="rgb", **options)
-    assert np.array_equal(read_image(path), RGB) and checked_size(path) == (6, 10)
+    assert np.array_equal(read_image(path), RGB) and image_facts(path)[:2] == (6, 10)
     grey = tiff(tmp_path, values[..., 0], **options)
     assert np.array_equal(read_image(grey), RGB[..., [0, 0, 0]])
 
@@ -61,7 +61,7 @@ def test_channels_are_colours_but_a_stack_needs_a_choice(tmp_path):
     with pytest.raises(InputError, match=r"(?s)3 pages.*data\.bands"):
         read_image(stack)
     with pytest.raises(InputError, match="3 pages"):
-        read_mask(stack)
+        stored_mask(stack)
     assert np.array_equal(read_image(stack, Decoding([2])), RGB[..., [1, 1, 1]])
 
 
@@ -139,7 +139,7 @@ def test_floats_past_one_need_a_white_level(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["int64", "uint32", "float64", ">i2"])
 def test_a_tiff_mask_may_have_any_number_type(tmp_path, dtype):
-    assert np.array_equal(read_mask(tiff(tmp_path, RGB[..., 0].astype(dtype))), RGB[..., 0])
+    assert np.array_equal(stored_mask(tiff(tmp_path, RGB[..., 0].astype(dtype)))[0], RGB[..., 0])
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
@@ -148,7 +148,7 @@ def test_a_tiff_mask_may_have_any_number_type(tmp_path, dtype):
 def test_a_corrupt_exif_block_is_passed_over(tmp_path, suffix, block):
     path = save(tmp_path / f"a.{suffix}", RGB, exif=b"Exif\0\0" + block, dpi=(96, 96))
     assert np.array_equal(read_image(path), read_image(save(tmp_path / f"b.{suffix}", RGB)))
-    assert checked_size(path) == (6, 10)
+    assert image_facts(path)[:2] == (6, 10)
 
 
 def test_large_metadata_is_passed_over_and_pillows_limit_stays(tmp_path):

@@ -146,7 +146,7 @@ def test_another_layout_is_named_with_the_choices(tmp_path, dataset, write, advi
     write(tmp_path)
     with pytest.raises(InputError, match=advice) as error:
         open_images(dataset, tmp_path)
-    assert "folder, imagenet, stl10, cifar10, cifar100, cub200" in str(error.value)
+    assert "folder, nested, cifar10, cifar100, stl10, cub200, imagenet" in str(error.value)
     assert len(str(error.value).splitlines()) <= 4
 
 

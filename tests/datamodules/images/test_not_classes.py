@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from datamodules.images.sources import find_images
+from datamodules.left_out import LeftOut
 from datamodules.listing import OUTPUT_MARK
 from heads import InputError
 from tests.layouts import class_folders, photos, reading, save
@@ -81,15 +82,16 @@ def test_splits_that_cannot_be_told_are_named_by_the_user(tmp_path, caplog):
     ],
 )
 @pytest.mark.parametrize("need_labels", [True, False])
-def test_masks_are_left_out(tmp_path, caplog, photo, masks, need_labels):
+def test_masks_are_left_out(tmp_path, photo, masks, need_labels):
     expected = {photo.format(c=pet, n=n): pet for pet in PETS for n in range(2)}
     for name in masks:
         for pet in PETS:
             for n in range(2):
                 mask(tmp_path / name.format(c=pet, n=n))
-    source = find_images("folder", photos(tmp_path, *expected), need_labels=need_labels)
+    left_out = LeftOut()
+    source = find_images("folder", photos(tmp_path, *expected), need_labels=need_labels, left_out=left_out)
     assert reading(source) == {"train": expected}
-    assert len(caplog.records[0].left_out[1]) == 4 * len(masks)
+    assert len(left_out["Masks of other images are left out"]) == 4 * len(masks)
 
 
 def test_a_photo_of_someone_in_a_mask_is_a_photo(tmp_path):
@@ -109,10 +111,16 @@ def test_runs_and_predictions_are_not_data(tmp_path, wrapper, need_labels):
     assert reading(find_images("folder", tmp_path, need_labels=need_labels)) == {"train": expected}
 
 
-def test_a_dev_folder_beside_a_plain_train_folder_waits_to_be_named(tmp_path, caplog):
+def test_a_dev_folder_validates_unless_the_user_denies_it(tmp_path, caplog):
     class_folders(tmp_path, PETS, 2, ("train", "dev"))
-    assert find_images("folder", tmp_path).val is None and "'{val: dev}'" in caplog.text
-    assert find_images("folder", tmp_path, split_names={"val": "dev"}).val.name(0) == "dev/cat/0.png"
+    assert find_images("folder", tmp_path).val.name(0) == "dev/cat/0.png"
+    assert find_images("folder", tmp_path, split_names={"val": None}).val is None
+    assert "To validate" not in caplog.text
+
+
+def test_a_folder_with_the_training_classes_waits_to_be_named(tmp_path, caplog):
+    class_folders(tmp_path, PETS, 2, ("train", "check"))
+    assert find_images("folder", tmp_path).val is None and "'{val: check}'" in caplog.text
 
 
 def test_drawn_figures_and_contact_sheets_are_not_classes(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from datamodules.images import list_images, read_image
-from datamodules.images.reading import checked_size, read_mask, upright
+from datamodules.images.reading import image_facts, plain_values, stored_mask, upright
 from heads._support.errors import InputError
 from tests.layouts import picture, save
 
@@ -44,7 +44,7 @@ def turned(path, pixels, orientation):
 def test_every_kind_of_file_is_eight_bit_rgb(tmp_path, name, image, options, expected):
     path = save(tmp_path / name, image, **options)
     assert np.array_equal(read_image(path), np.full((3, 4, 3), expected))
-    assert checked_size(path) == (3, 4)
+    assert image_facts(path)[:2] == (3, 4)
 
 
 @pytest.mark.parametrize(("orientation", "quarter_turns"), [(1, 0), (3, 2), (6, -1), (8, 1)])
@@ -55,10 +55,10 @@ def test_exif_rotation_is_applied(tmp_path, suffix, orientation, quarter_turns):
     path = turned(tmp_path / f"turned.{suffix}", pixels, orientation)
     upright = np.rot90(stored, quarter_turns)
     assert np.array_equal(read_image(path), upright)
-    assert checked_size(path) == upright.shape[:2]
+    assert image_facts(path)[:2] == upright.shape[:2]
 
 
-@pytest.mark.parametrize("read", [read_image, checked_size])
+@pytest.mark.parametrize("read", [read_image, image_facts])
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.7, None])
 def test_a_damaged_or_missing_file_is_named(tmp_path, read, suffix, kept):
@@ -76,6 +76,10 @@ def test_values_with_no_known_white_are_refused(tmp_path):
 
 
 VALUES = np.array([[0, 1], [2, 255]], np.uint8)
+
+
+def read_mask(path):
+    return plain_values(stored_mask(path)[0], path)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +138,7 @@ def test_a_mistyped_exif_tag_does_not_matter(tmp_path, name, read):
     tags = struct.pack("<HHI4s", 274, 3, 1, b"\6") + struct.pack("<HHI4s", 296, 2, 2, b"2")
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     path = save(tmp_path / name, Image.new("L", (16, 8)), exif=exif)
-    assert np.asarray(read(path)).shape[:2] == checked_size(path) == (16, 8)
+    assert np.asarray(read(path)).shape[:2] == image_facts(path)[:2] == (16, 8)
 
 
 def test_white_in_a_one_bit_mask_is_255(tmp_path):

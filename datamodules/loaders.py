@@ -1,0 +1,72 @@
+"""How one process of a run shares out batches and loads them."""
+
+import os
+import signal
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from datamodules.sampling import Shard
+from heads._support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Loaders:
+    """Makes the loaders of one rank.
+
+    Attributes:
+        batch_size: Samples in one optimiser step.
+        passes: The forward passes that share it: one for each device and accumulated batch.
+    """
+
+    batch_size: int
+    workers: int
+    collate: Callable[[list[Any]], Any] | None
+    passes: int = 1
+    rank: int = 0
+    world_size: int = 1
+    on_cpu: bool = True
+
+    def pass_size(self, smallest: int) -> int:
+        """Samples in one forward pass of training."""
+        size, rest = divmod(self.batch_size, self.passes)
+        if rest or size < smallest:
+            nearest = sorted({max(n, smallest) * self.passes for n in (size, size + 1)})
+            split = f" over {self.passes} devices and accumulated batches" if self.passes > 1 else ""
+            raise InputError(
+                f"data.batch_size is {self.batch_size}{split}, but each forward pass needs the same number "
+                f"of samples, and at least {smallest}.\nUse {' or '.join(map(str, nearest))}."
+            )
+        return size
+
+    def evaluation(self, dataset: Dataset, batch_size: int | None) -> DataLoader:
+        """Gives each sample to exactly one rank, where Lightning's own loader pads with repeats."""
+        if (size := len(cast(Sized, dataset))) < self.world_size:
+            raise InputError(
+                f"{self.world_size} devices cannot share {size} samples to evaluate. Use fewer devices."
+            )
+        shard = Shard(size, self.rank, self.world_size)
+        return self.loader(dataset, shard, batch_size or max(self.batch_size // self.passes, 1))
+
+    def loader(self, dataset: Dataset, order: Shard, batch_size: int, persistent: bool = False) -> DataLoader:
+        return DataLoader(
+            dataset,
+            batch_size=batch_size,
+            sampler=order,
+            num_workers=self.workers,
+            collate_fn=self.collate,
+            pin_memory=not self.on_cpu and torch.cuda.is_available(),
+            persistent_workers=persistent and self.workers > 0,
+            worker_init_fn=_shield_worker,
+            generator=torch.Generator(),  # Keeps the loader's own seeding off the global generator.
+        )
+
+
+def _shield_worker(worker_id: int) -> None:
+    """Keep Ctrl-C and SLURM's warning from killing the workers while the run finishes its step and saves."""
+    if os.name == "posix":
+        os.setpgrp()
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
