@@ -35,6 +35,7 @@ class Request:
     Attributes:
         config: Every option, as a run's config.yaml holds them.
         asked: Those that the user's own files and typed options set, unchecked.
+        changed: Those of them, dotted, that would have another value otherwise.
         run: The run folder, if one is named.
         checkpoint: The one to go on from or to evaluate, if one is named.
         is_pretrained: Whether the backbone starts from published weights or from a checkpoint.
@@ -42,6 +43,7 @@ class Request:
 
     config: Config
     asked: Config
+    changed: frozenset[str]
     schema: Schema
     trust: Trust
     run: str | None
@@ -96,7 +98,9 @@ class Request:
         if config["seed_everything"] is True:  # Lightning's meaning.
             config["seed_everything"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
         checkpoint = None if checkpoint == "last" else checkpoint
-        return cls(config, merge(*selected[count:]), schema, trust, run, checkpoint, pretrained)
+        asked, unset = merge(*selected[count:]), flatten(merge(schema.defaults, *selected[:count]))
+        changed = frozenset(k for k, v in flatten(config).items() if v != unset.get(k)) & set(flatten(asked))
+        return cls(config, asked, changed, schema, trust, run, checkpoint, pretrained)
 
     def under(self, stored: Config, folder: Path, kept: Config) -> "Request":
         """With the ``stored`` config of the run in ``folder``, but for what is asked and ``kept``."""
@@ -104,7 +108,7 @@ class Request:
         if config == self.config:
             return self
         request = Request.read([(folder / "config.yaml", config)], {}, self.trust.adding(folder))
-        return replace(request, asked=self.asked, run=self.run, checkpoint=self.checkpoint)
+        return replace(request, changed=self.changed, run=self.run, checkpoint=self.checkpoint)
 
 
 def _overlaid(below: Config, above: Config, mask: Config) -> Config:

@@ -36,7 +36,7 @@ class Plan:
         options: Those that it was given.
         config: Every option, as the run's config.yaml holds them.
         checkpoint: The one to resume or to evaluate, if any.
-        changed: The dotted options that the user has moved from their defaults.
+        changed: The dotted options that the user has changed.
         kept: The options in which the run keeps its own settings, where a new one would have others.
     """
 
@@ -141,8 +141,6 @@ class Planner:
         config, defaults = request.config, request.schema.defaults
         if training:
             _refuse_taken(run, config, defaults)
-        usual, asked = flatten(defaults), flatten(request.asked)
-        changed = frozenset(k for k, value in flatten(config).items() if k in asked and value != usual.get(k))
         kept = [line.split()[0][:-1] for line in differences(config, fresh.config, defaults)]
         return Plan(
             command,
@@ -151,7 +149,7 @@ class Planner:
             run,
             _starting_point(run, given, config) if training else given or locate(run.checkpoint),
             request.trust,
-            changed,
+            request.changed,
             [option for option in kept if option != "continues"],
             issubclass(request.schema.task, Pretraining),
             request.is_pretrained,

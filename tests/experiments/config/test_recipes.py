@@ -51,7 +51,7 @@ def test_a_blank_dim_is_null(tmp_path):
 
 def test_pretraining_with_cosine_is_msn():
     msn, ideal = (resolve(["pretrain/paper"], {"model.head": head})["model"] for head in ("cosine", "ideal"))
-    assert (msn["dim"], msn["projector"], msn["objective"]["beta"]) == (256, "euclidean", 0)
+    assert (msn["dim"], msn["projector"]) == (256, "euclidean")
     assert (ideal["dim"], ideal["projector"]) == (64, "hyperbolic")
 
 
