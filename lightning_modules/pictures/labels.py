@@ -1,13 +1,12 @@
 """Names around a picture, each near its mark and clear of the others."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from lightning_modules.pictures.palette import FEW_CLASSES
+from lightning_modules.pictures.palette import FEW_CLASSES, Palette
 from lightning_modules.pictures.sheet import legible
 
 MOST_NAMES = 256
@@ -26,41 +25,25 @@ def spread(wanted: np.ndarray, gap: float, low: float, high: float) -> np.ndarra
 
 def spoke(axes: Axes, angle: float, radius: float, name: str, inwards: bool = False, **style: Any) -> None:
     """A name that runs along a ray from ``radius``, and is never upside down."""
-    left = np.cos(angle) < 0
-    axes.text(
-        radius * np.cos(angle),
-        radius * np.sin(angle),
-        legible(name),
-        rotation=np.degrees(angle) + 180 * left,
-        rotation_mode="anchor",
-        ha="right" if left != inwards else "left",
-        va="center",
-        **style,
-    )
+    x, y, left = radius * np.cos(angle), radius * np.sin(angle), np.cos(angle) < -1e-6
+    text = axes.text(x, y, legible(name), ha="right" if left != inwards else "left", va="center", **style)
+    text.set(rotation=np.degrees(angle) + 180 * left, rotation_mode="anchor")
 
 
-def as_spokes(axes: Axes, marks: np.ndarray, names: Sequence[str], inks: Any, size: float, em: float) -> None:
+def as_spokes(axes: Axes, marks: np.ndarray, palette: Palette, size: float, em: float) -> None:
     """Round the unit circle. ``em`` is the font's ``size`` in the picture's units."""
     radius, angles = 1.09, np.arctan2(marks[:, 1], marks[:, 0])
     ordered = np.sort(angles)
     gaps = np.diff(ordered, append=ordered[0] + 2 * np.pi)
-    cut, gap = ordered[gaps.argmax()] + gaps.max() / 2, min(1.1 * em / radius, 2 * np.pi / len(names))
+    cut, gap = ordered[gaps.argmax()] + gaps.max() / 2, min(1.1 * em / radius, 2 * np.pi / len(marks))
     angles = cut + spread((angles - cut) % (2 * np.pi), gap, gap / 2, 2 * np.pi - gap / 2)
-    for angle, name, ink in zip(angles, names, inks, strict=True):
+    for angle, name, ink in zip(angles, palette.classes, palette.inks, strict=True):
         spoke(axes, angle, radius + 0.008, name, size=size, color=ink)
-    _lead(axes, marks, radius * np.stack([np.cos(angles), np.sin(angles)], 1), inks, 0.35)
+    _lead(axes, marks, radius * np.stack([np.cos(angles), np.sin(angles)], 1), palette.inks)
 
 
-def at_the_sides(
-    axes: Axes,
-    marks: np.ndarray,
-    names: Sequence[str],
-    inks: Any,
-    size: float,
-    em: float,
-    reach: float | None,
-) -> None:
-    """Level names left and right of a square of this ``reach``, or else of the unit circle.
+def at_sides(axes: Axes, marks: np.ndarray, palette: Palette, size: float, em: float, reach: float) -> None:
+    """Level names left and right of a square of this ``reach`` or, if it is 0, of the unit circle.
 
     Marks on the square's top or bottom edge are named there, at a slant, if the names have room.
     """
@@ -79,14 +62,14 @@ def at_the_sides(
     for side, chosen in ((1, rightwards & ~slanted), (-1, ~rightwards & ~slanted)):
         ends[chosen, 1] = spread(wanted[chosen], 1.25 * em, -high, high)
         ends[chosen, 0] = side * (1.07 * reach if reach else np.sqrt(1.115**2 - ends[chosen, 1] ** 2))
-    for end, name, ink, slants in zip(ends, names, inks, slanted, strict=True):
+    for end, name, ink, slants in zip(ends, palette.classes, palette.inks, slanted, strict=True):
         way = np.sign(end[int(slants)])
         text = axes.text(end[0] + way * em / 4, end[1], legible(name), size=size, color=ink, va="center")
         text.set(ha="left" if way > 0 else "right", rotation=30 * slants, rotation_mode="anchor")
-    _lead(axes, marks, ends, inks, 0.6 if len(marks) <= FEW_CLASSES else 0.35)
+    _lead(axes, marks, ends, palette.inks)
 
 
-def _lead(axes: Axes, marks: np.ndarray, ends: np.ndarray, inks: Any, width: float) -> None:
-    lines = LineCollection(list(np.stack([marks, ends], 1)), colors=inks, linewidths=width, linestyles=":")
-    lines.set(clip_on=False, in_layout=False, zorder=4)
+def _lead(axes: Axes, marks: np.ndarray, ends: np.ndarray, inks: Any) -> None:
+    lines = LineCollection(list(np.stack([marks, ends], 1)), colors=inks, linestyles=":", zorder=4)
+    lines.set(linewidth=0.6 if len(marks) <= FEW_CLASSES else 0.35, clip_on=False, in_layout=False)
     axes.add_collection(lines, autolim=False)

@@ -34,6 +34,7 @@ class Palette:
     Attributes:
         order: The labels in depth-first order.
         branches: Groups that hold each class once, in that order. Without a tree, the classes themselves.
+        branch_of: (K,) the number of each label's branch.
         colours: (K, 3) RGB in 0..1, by label.
         inks: The same, dark enough for text.
     """
@@ -47,13 +48,13 @@ class Palette:
                 self.below.setdefault(node, []).append(label)
         names = tree.names if tree else self.classes
         self.branches = [Branch(names[node], self.below[node]) for node in self._branch_nodes()]
-        self.branch_of = {label: n for n, branch in enumerate(self.branches) for label in branch.labels}
         self.grouped = len(self.branches) < count
 
-        hue, lightness = np.zeros(count), np.zeros(count)
+        hue, lightness, self.branch_of = np.zeros(count), np.zeros(count), np.zeros(count, int)
         arcs = np.sqrt([len(branch.labels) for branch in self.branches])
         middles, arcs = (arcs.cumsum() - arcs / 2 - arcs[:1] / 2) / arcs.sum(), arcs / arcs.sum()
         for number, (_, labels) in enumerate(self.branches):
+            self.branch_of[labels] = number
             ramp = np.linspace(-1, 1, len(labels)) if len(labels) > 1 else np.zeros(1)
             hue[labels] = middles[number] + min(0.3 * arcs[number], 0.09) * ramp
             if count <= FEW_CLASSES and len(labels) > 1:

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from heads import Hierarchy
 from lightning_modules.pictures.labels import spoke
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
-from lightning_modules.pictures.sheet import Panel, Sheet, legible
+from lightning_modules.pictures.sheet import Panel, legible
 
 MOST_LEAVES = 1024
 """Past this many classes, only groups are named."""
@@ -18,12 +18,11 @@ LETTER = 0.56 / 72
 """The usual width of a letter in inches, for each point of its size. A Chinese one counts twice."""
 
 
-def draw_tree(sheet: Sheet, tree: Hierarchy, title: str) -> None:
-    panel, layout = sheet.panel(title), _Layout(tree)
-    panel.caption = f"{layout.count:,} classes, {len(tree.names):,} nodes, depth {layout.depth.max()}."
+def draw_tree(panel: Panel, tree: Hierarchy) -> None:
+    layout = _Layout(tree)
     (_level if layout.count <= FEW_CLASSES else _round)(panel, layout)
-    if layout.count > FEW_CLASSES and layout.palette.grouped:
-        sheet.legend(layout.palette.key())
+    panel.caption.append(f"{layout.count:,} classes, {len(tree.names):,} nodes, depth {layout.depth.max()}.")
+    panel.key = layout.palette.key() if layout.count > FEW_CLASSES and layout.palette.grouped else []
 
 
 class _Layout:
@@ -58,10 +57,8 @@ class _Layout:
 def _level(panel: Panel, layout: _Layout) -> None:
     names = [legible(name) for name in layout.tree.names]
     steps = np.full(layout.depth.max() + 1, 0.45)
-    for node in layout.groups:
-        steps[layout.depth[node]] = max(
-            steps[layout.depth[node]], 0.25 + 8.5 * LETTER * cell_len(names[node])
-        )
+    for node, depth in zip(layout.groups, layout.depth[layout.groups], strict=True):
+        steps[depth] = max(steps[depth], 0.25 + 8.5 * LETTER * cell_len(names[node]))
     inches = steps.cumsum() - steps[0]
     axes = panel.axes(0, 0, inches[-1], 0.23 * layout.count)
     axes.set(xlim=(0, inches[-1]), ylim=(layout.count - 0.5, -0.5))
@@ -80,10 +77,8 @@ def _round(panel: Panel, layout: _Layout) -> None:
     size = 8.0 if count <= 120 else 7.0 if count <= 300 else 5.0
     radius = max(1.35 * size / 72 * count / (2 * np.pi), min(deepest, 6), 2.5) if count <= MOST_LEAVES else 6
     # Leaves need no room for a name on their edge, and groups have more room further out.
-    rings = np.linspace(0, radius, deepest + 1)
-    rings[1:-1] = (
-        radius - 0.25 - min(1.1, (radius - 0.25) / max(deepest - 1, 1)) * np.arange(deepest - 1)[::-1]
-    )
+    rings, apart = np.linspace(0, radius, deepest + 1), min(1.1, (radius - 0.25) / max(deepest - 1, 1))
+    rings[1:-1] = radius - 0.25 - apart * np.arange(deepest - 1)[::-1]
     axes = panel.axes(0, 0, 2 * radius, 2 * radius)
     axes.set(xlim=(-radius, radius), ylim=(-radius, radius))
     turn = 2 * np.pi / count
@@ -97,8 +92,8 @@ def _round(panel: Panel, layout: _Layout) -> None:
         depth, angle = layout.depth[node], turn * layout.across[node]
         name = legible(names[node], max(int((rings[depth] - rings[depth - 1] - 0.1) / (size * LETTER)), 6))
         inner_end = rings[depth] - size * LETTER * cell_len(name)
-        apart = [min(abs(angle - other), 2 * np.pi - abs(angle - other)) for other in taken.get(depth, ())]
-        if not apart or inner_end * min(apart) >= 0.95 * size / 72:
+        gaps = [min(abs(angle - other), 2 * np.pi - abs(angle - other)) for other in taken.get(depth, ())]
+        if not gaps or inner_end * min(gaps) >= 0.95 * size / 72:
             taken.setdefault(depth, []).append(angle)
             style = {"size": size, "color": layout.ink(node), "bbox": halo}
             spoke(axes, angle, rings[depth] - 0.05, name, inwards=True, **style)

@@ -213,7 +213,7 @@ def test_pretraining_without_labels(stopped, tmp_path, monkeypatch):
 
 
 def test_a_picture_that_fails_costs_neither_the_run_nor_the_others(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("lightning_modules.pictures.plane.Plane.trace", lambda self: 1 / 0)
+    monkeypatch.setattr("lightning_modules.pictures.plane.Plane.trace", lambda *_: 1 / 0)
     fit("classify", tmp_path, *ON)
     assert files(tmp_path) == {"distances", "confusion", "answers", "thumbnails"}
     assert caplog.text.count("Could not draw the picture 'disk'") == 1

@@ -8,7 +8,7 @@ from lightning_modules.callbacks.watching import undisturbed
 from lightning_modules.pictures import PICTURES, Subject
 from lightning_modules.pictures.palette import Palette
 from lightning_modules.pictures.sample import Sample
-from lightning_modules.pictures.sheet import Sheet, styled
+from lightning_modules.pictures.sheet import Canvas, styled
 
 
 @pytest.fixture
@@ -46,9 +46,9 @@ def artists():
 
     def draw(name, subject, kind):
         with styled(), undisturbed(subject.task):
-            sheet = Sheet()
-            PICTURES[name].draw(sheet, [subject])
-            sheet._arrange(1)
-        return sheet.figure.findobj(kind)
+            canvas = Canvas()
+            PICTURES[name].draw(canvas, [subject])
+            canvas.arrange()
+        return canvas.figure.findobj(kind)
 
     return draw

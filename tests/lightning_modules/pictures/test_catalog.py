@@ -1,4 +1,5 @@
 import itertools
+import re
 import subprocess
 import sys
 import warnings
@@ -21,8 +22,7 @@ from lightning_modules.callbacks.watching import undisturbed
 from lightning_modules.pictures import PICTURES, Subject
 from lightning_modules.pictures.labels import spread
 from lightning_modules.pictures.palette import Palette
-from lightning_modules.pictures.sample import Sample
-from lightning_modules.pictures.scenes import scenes_of
+from lightning_modules.pictures.sample import Sample, scene_of
 from tests.running import ROOT
 
 
@@ -141,16 +141,23 @@ def test_a_scan_from_above_shows_each_cells_highest_point():
     task = PointSegmentation("minkunet_small", classes=["a", "b", "c"], dim=2, preprocessing=preprocessing)
     points = torch.tensor([[0, 2, 2, 5], [0, 2, 2, 0], [0, -2, 2, 0], [0, 2, -2, 0]])
     batch = {"coordinates": points, "target": torch.tensor([2, 0, 1, IGNORE_INDEX])}
-    (scene,) = scenes_of(task, batch, torch.tensor([[3.0, 4], [0, 0], [0, 1], [1, 0]]))
+    scene = scene_of(task, batch, torch.tensor([[3.0, 4], [0, 0], [0, 1], [1, 0]]))
     assert (scene.metres, scene.truth.shape, scene.truth.count()) == (3, (6, 6), 3)
     assert (scene.truth[0, 5], scene.truth[0, 1], scene.truth[4, 5]) == (2, 1, IGNORE_INDEX)
     assert scene.distance[0, 5] == 10
 
 
 @pytest.mark.slow
-def test_training_without_pictures_does_not_import_them():
-    code = "import sys, experiments.config.schema; sys.exit('lightning_modules.pictures' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+def test_a_run_imports_the_pictures_only_if_it_draws_them(tmp_path):
+    code = """
+import sys
+from tests.running import fit
+for wanted in ("false", "true"):
+    fit("classify", f"{sys.argv[1]}/{wanted}", "--pictures", wanted)
+    print("imported:", "lightning_modules.pictures" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert re.findall(r"imported: (\w+)", done.stdout) == ["False", "True"], done.stderr
 
 
 @pytest.mark.slow

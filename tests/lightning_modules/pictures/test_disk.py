@@ -120,7 +120,7 @@ def test_a_head_that_knows_nothing_of_pictures_is_traced_and_left_as_it_was(ring
 def test_above_dim_2_the_curves_are_true_cuts_and_the_picture_says_so(subject_of, artists):
     subject = subject_of("horosphere", dim=3)
     subject.sample.features[:, 1] *= 0.01
-    basis = Plane.showing(subject, subject.sample.features, subject.prototypes).basis
+    basis = Plane(subject).basis
     torch.testing.assert_close(basis @ basis.T, torch.eye(2).double())
     assert basis[:, 1].abs().max() < 0.01
     assert_zero_sets(curves(artists, subject), subject.head, subject.head, basis)

@@ -18,7 +18,7 @@ def test_each_thumbnail_is_whole_and_lies_at_its_place_or_under_its_prototypes_n
     (image,) = artists("thumbnails", subject, AxesImage)
     pixels, reach = np.asarray(image.get_array())[::-1].astype(int), image.get_extent()[1]
     with torch.no_grad():
-        places = Plane.showing(subject, sample.features, subject.prototypes).place(sample.features)
+        places = Plane(subject).place(sample.features)
     owners = [subject.task.classes[label] for label in subject.head.predict(sample.features)]
     names = {text.get_text(): np.array(text.get_position()) for text in image.axes.texts}
     assert names.keys() == set(owners)
