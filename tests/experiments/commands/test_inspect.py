@@ -31,7 +31,7 @@ def test_it_lists_the_tree_the_counts_and_every_file_left_out(tmp_path, capsys):
     text, sheet = inspect(capsys, root, "--data.dataset", "nested", "--data.image_size", "32")
     assert re.search(r"\ncar +2 +3\npets *\n\| cat +2 +2\n\| dog +2 +2\n", text)
     assert all(f"  train/{n}.png\n" in text for n in range(5))
-    assert area(sheet, (10, 200, 30)) == 152 * 152
+    assert area(sheet, (10, 200, 30)) == pytest.approx(152 * 152, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,22 @@
 
 import functools
 import io
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from PIL import Image
 
-from experiments.contact_sheet import _grid
+from datamodules import ClassificationData
+from experiments.contact_sheet import contact_sheet
 from heads import Hierarchy
 from lightning_modules.pictures import PICTURES, fonts
+from tests import layouts
 
 
 @pytest.fixture
@@ -20,7 +25,7 @@ def installed(monkeypatch):
     files = []
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
     monkeypatch.setattr(font_manager.fontManager, "ttflist", list(font_manager.fontManager.ttflist))
-    for name in ("_font_with", "_installed", "_register", "_ask_for_a_font"):
+    for name in ("_installed", "_ask_for_a_font"):
         monkeypatch.setattr(fonts, name, functools.cache(getattr(fonts, name).__wrapped__))
     return files
 
@@ -48,16 +53,23 @@ def write_font(file, heights):
     return str(file)
 
 
+def ink_in(picture):
+    return (255 - np.asarray(picture.convert("L"))).sum()
+
+
 def ink_in_a_tree(name):
     png = PICTURES["tree"].render([("Tree", Hierarchy.from_nested({"pets": [name, "fish"]}))], "png")
-    return (255 - np.asarray(Image.open(io.BytesIO(png)).convert("L"))).sum()
+    return ink_in(Image.open(io.BytesIO(png)))
 
 
-def ink_in_a_caption(name):
-    return (255 - np.asarray(_grid([(Image.new("RGB", (1, 1)), name)], 8).convert("L"))).sum()
+def ink_in_a_contact_sheet(name):
+    with tempfile.TemporaryDirectory() as folder:
+        root = layouts.class_folders(Path(folder), ("a", name), 1)
+        torch.manual_seed(0)
+        return ink_in(contact_sheet(ClassificationData(root=str(root), image_size=16)))
 
 
-@pytest.mark.parametrize("ink", [ink_in_a_tree, ink_in_a_caption])
+@pytest.mark.parametrize("ink", [ink_in_a_tree, ink_in_a_contact_sheet])
 def test_an_installed_font_draws_the_letters(ink, installed, tmp_path, caplog):
     (tmp_path / "damaged.ttf").write_text("no font")
     installed += [str(tmp_path / "damaged.ttf"), write_font(tmp_path / "bars.ttf", {"猫": 100, "犬": 700})]
@@ -68,5 +80,5 @@ def test_an_installed_font_draws_the_letters(ink, installed, tmp_path, caplog):
 def test_without_a_font_it_says_once_which_to_install(installed, caplog):
     ink_in_a_tree("Äpfel, яблоко")
     assert not caplog.text
-    ink_in_a_tree("猫"), ink_in_a_caption("고양이")
+    ink_in_a_tree("猫"), ink_in_a_contact_sheet("고양이")
     assert caplog.text.count("fonts-noto-cjk") == 1
