@@ -32,7 +32,7 @@ class ProbeData:
         label_columns: That table's file, label or split column, as in '{label: dx}'.
         split_names: What the dataset calls its splits, as in '{train: A, val: B}'.
         group_by: The groups that a drawn validation split holds out whole, as in `horolab fit`.
-        test_split: The split that is scored. By default val.
+        test_split: The split that is scored.
     """
 
     root: str | None = None
@@ -45,53 +45,42 @@ class ProbeData:
     label_columns: dict[str, int | str] | None = None
     split_names: dict[str, int | str] | None = None
     group_by: str | None = None
-    test_split: Literal["val", "test"] | None = None
-
-    def saved_by(self, run: Run, trust_code: bool) -> dict[str, Any]:
-        """The run's options for its data, with their new paths if ``root`` holds that very data."""
-        config = run.config()
-        saved, root = config["data"], self.completed(config["data"]).root
-        if saved.get("root") not in (None, root):
-
-            def moved(path: Any) -> Any:
-                if isinstance(path, list):
-                    return list(map(moved, path))
-                is_inside = Path(path).is_relative_to(saved["root"])
-                return str(Path(str(root), Path(path).relative_to(saved["root"]))) if is_inside else path
-
-            changes = {option: moved(path) for option, path in places(config).items()}
-            with suppress(InputError):  # Another dataset need not open as the run's does.
-                if began_on(run, open_data_of(run, changes, trust_code)):
-                    return saved | changes
-        return saved
+    test_split: Literal["val", "test"] = "val"
 
     def completed(self, saved: dict[str, Any]) -> "ProbeData":
         """These options, with the run's ``saved`` ones in the gaps unless ``root`` is another dataset."""
         root = str(Path(self.root).expanduser().resolve()) if self.root else saved.get("root")
-        own = saved if root == saved.get("root") else {}
-        carried = ["labels", "label_columns", "split_names", "group_by"]
-        carried += [] if self.hierarchy else ["hierarchy_columns"]
-        return replace(
-            self,
-            **{name: getattr(self, name) or own.get(name) for name in carried},
-            root=root,
-            dataset=self.dataset or own.get("dataset", "folder"),
-            hierarchy=self.hierarchy or own.get("hierarchy"),
-            eval_batch_size=self.eval_batch_size or saved.get("eval_batch_size"),
-        )
+        own = {"dataset": "folder"} | (saved if root == saved.get("root") else {})
+        carried = ["dataset", "labels", "label_columns", "split_names", "group_by"]
+        carried += [] if self.hierarchy else ["hierarchy", "hierarchy_columns"]
+        return replace(self, root=root, **{name: getattr(self, name) or own.get(name) for name in carried})
 
     def open(self, saved: dict[str, Any], **options: Any) -> ClassificationData:
         """The images, split as in the run so that none that it trained on is scored."""
-        split: dict[str, Any] = {key: saved[key] for key in ("val_fraction", "split_seed") if key in saved}
-        given: dict[str, Any] = asdict(self.completed(saved)) | {"test_split": self.test_split or "val"}
-        if given["root"] == saved.get("root"):
-            split["holdout"] = saved.get("holdout")
+        given = asdict(self.completed(saved))
+        given["eval_batch_size"] = self.eval_batch_size or saved.get("eval_batch_size")
+        split = ["val_fraction", "split_seed"] + (["holdout"] if given["root"] == saved.get("root") else [])
         try:
-            return _ProbedImages(**given, **split, **options)
+            return _ProbedImages(**given, **{key: saved[key] for key in split if key in saved}, **options)
         except InputError as error:
             if self.root or not saved.get("root"):
                 raise
-            raise InputError(
-                f"{error}\nThose are the images of the checkpoint's run. "
-                "DATA (--data.root) names other labelled images to probe on."
-            ) from None
+            raise InputError(f"{error}\nThose are the run's images; --data.root names others.") from None
+
+    def saved_by(self, run: Run, trust_code: bool) -> dict[str, Any]:
+        """The run's options for its data, with their new paths if ``root`` is a moved copy of that data."""
+        saved = run.config()["data"]
+        root = self.completed(saved).root
+
+        def moved(path: Any) -> Any:
+            if isinstance(path, list):
+                return list(map(moved, path))
+            is_inside = Path(path).is_relative_to(saved["root"])
+            return str(Path(str(root), Path(path).relative_to(saved["root"]))) if is_inside else path
+
+        if saved.get("root") not in (None, root):
+            changes = {option: moved(path) for option, path in places(run.config()).items()}
+            with suppress(InputError):  # Another dataset need not open as the run's does.
+                if began_on(run, open_data_of(run, changes, trust_code)):
+                    return saved | changes
+        return saved

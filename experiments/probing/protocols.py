@@ -1,22 +1,25 @@
 """The protocols, on the features of one checkpoint's backbone. In pretraining that is the target encoder."""
 
+import hashlib
+import logging
 import math
 import statistics
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
 import lightning_modules
+from datamodules.cache import cached
 from datamodules.pretraining import bank_rows
 from experiments.config.trust import Trust
-from experiments.probing.resuming import Progress
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
 from experiments.runs.datasets import follow_groups
@@ -28,19 +31,19 @@ from heads import Hierarchy, InputError
 from heads.prototypes import deferred
 from lightning_modules import Classification, Pretraining
 from lightning_modules.answers.decisions import decide
-from lightning_modules.checkpoints import locate, sent_in
+from lightning_modules.checkpoints import is_whole, locate, sent_in, write_checkpoint
 from lightning_modules.metrics import summarize
 from lightning_modules.probes import geometry, linear
 from lightning_modules.probes.knn import NEIGHBOURS, knn_predict, knn_vote
-from lightning_modules.probes.linear import LinearProbe
+from lightning_modules.probes.linear import AsProjected, Batches, LinearProbe
 from lightning_modules.probes.logistic import PENALTY, fit_logistic, logistic_predict
-from lightning_modules.probes.preparation import AsProjected
 
 Score = dict[str, Any]
 Scores = dict[str, Score]
 BATCH_SIZE = 1024
 GEOMETRY_IMAGES = 2000
 """The most images between which all distances are computed."""
+SAVE_SECONDS = 60
 
 
 class Probing:
@@ -68,9 +71,7 @@ class Probing:
             follow_groups(self.data, self.run)
         self.scored = self.data.unaugmented(self.data.test_split).images
         if self.scored.labels is None:
-            raise InputError(
-                f"The test split of {self.data.root} has no labels. Leave --data.test_split out."
-            )
+            raise InputError(f"{self.data.root} has no test labels. Leave --data.test_split out.")
         self.device = choose_device(None if settings.accelerator == "auto" else "cpu")
         self.task = task.to(self.device)
         self.data.seed = settings.seed
@@ -78,7 +79,7 @@ class Probing:
         precision = config.get("trainer", {}).get("precision") or best_precision(settings.accelerator)
         self.encoder = FrozenEncoder(task, self.data, str(precision))
         self.splits = low_shot_splits(self.data.source, settings) if settings.runs("low_shot") else {}
-        self.projected = AsProjected(task).to(self.device)
+        self.projected = _as_projected(task).to(self.device)
         self.neighbours = task.neighbours if isinstance(task, Pretraining) else NEIGHBOURS
         self.probes = {name: self._probe(name) for name in settings.linear_heads or settings.low_shot_heads}
 
@@ -117,37 +118,37 @@ class Probing:
         }
 
     def _linear(self, features: Tensor, labels: Tensor) -> Scores:
-        batch_size = self.settings.batch_size or min(math.ceil(len(labels) / 10), BATCH_SIZE)
-        plan = features, labels, self.settings.epochs, batch_size, self.settings.seed
-        weights = (tensor for probe in self.probes.values() for tensor in probe.state_dict().values())
-        options = {key: getattr(self.settings, key) for key in ("head_options", "augment", "lr")}
-        progress = Progress(
-            [list(self.probes), options, plan[2:], self.data.tree], [features, labels, *weights]
-        )
-        probes = self.probes.values()
-        if progress.saved:
-            rates = progress.saved["rates"]
-        elif self.settings.lr:
-            rates = [self.settings.lr] * len(probes)
+        """The probes' state is kept in the cache, so that the same command goes on from it."""
+        settings, probes = self.settings, self.probes.values()
+        size = settings.batch_size or min(math.ceil(len(labels) / 10), BATCH_SIZE)
+        plain = Batches(features, labels, settings.epochs, size, settings.seed)
+        weights = (tensor for probe in probes for tensor in probe.state_dict().values())
+        options = settings.head_options, settings.augment, settings.lr, settings.epochs, size, settings.seed
+        file, saved = _progress([list(self.probes), options, self.data.tree], [features, labels, *weights])
+        if saved or settings.lr:
+            rates = saved.get("rates") or [settings.lr] * len(probes)
         else:
             searching = with_progress(probes, len(probes), "Choosing learning rates")
-            rates = [linear.held_out_rate(probe, *plan) for probe in searching]
+            rates = [linear.held_out_rate(probe, plain) for probe in searching]
 
-        done = progress.saved.get("done", 0)
-        if self.settings.augment:
-            batches, steps = self._augmented(batch_size, done)
-        else:
-            batches, steps = linear.shuffled(*plan)
-            batches = islice(batches, done, None)
+        done, saved_at = saved.get("done", 0), time.monotonic()
+        batches, steps = (
+            self._augmented(size, done) if settings.augment else (islice(plain, done, None), len(plain))
+        )
         training = linear.Training(dict(zip(probes, rates, strict=True)), steps)
-        if done:
-            training.load_state_dict(progress.saved)
-        title = "Resuming the linear probes" if done else "Training the linear probes"
-        for batch in with_progress(batches, steps - done, title):
+        if saved:
+            training.load_state_dict(saved)
+        for batch in with_progress(
+            batches, steps - done, f"{'Resuming' if saved else 'Training'} the linear probes"
+        ):
             training.learn(batch)
-            if training.done % (steps // self.settings.epochs) == 0 and progress.is_due:
-                progress.save({"rates": rates, **training.state_dict()})
-        progress.remove()
+            if (
+                training.done % (steps // settings.epochs) == 0
+                and time.monotonic() - saved_at >= SAVE_SECONDS
+            ):
+                write_checkpoint({"rates": rates, **training.state_dict()}, file)
+                saved_at = time.monotonic()
+        file.unlink(missing_ok=True)
         named = zip(self.probes, rates, strict=True)
         return {f"linear/{name}": self._head_score(name, rate, len(labels)) for name, rate in named}
 
@@ -169,12 +170,11 @@ class Probing:
     def _low_shot(self, features: Tensor, labels: Tensor) -> Scores:
         weight = fit_logistic(features, labels, len(self.data.classes))
         scores = {"logistic": self._score(logistic_predict(weight, self.queries), len(labels))}
-        batch_size = self.settings.batch_size or BATCH_SIZE
-        training = features, labels, self.settings.epochs, batch_size, self.settings.seed
-        for name in self.settings.low_shot_heads:
-            probe, decay = self.probes[name], PENALTY / len(labels)
-            rate = self.settings.lr or linear.best_fitting_rate(probe, *training, decay)
-            linear.train({probe: rate}, *linear.shuffled(*training), decay)
+        settings, decay = self.settings, PENALTY / len(labels)
+        batches = Batches(features, labels, settings.epochs, settings.batch_size or BATCH_SIZE, settings.seed)
+        for name in settings.low_shot_heads:
+            rate = settings.lr or linear.best_fitting_rate(self.probes[name], batches, decay)
+            linear.train(self.probes[name], rate, batches, decay)
             scores[name] = self._head_score(name, rate, len(labels))
         return scores
 
@@ -183,11 +183,8 @@ class Probing:
         """The same measures of the backbone's features and of the points that the head sees."""
         task, head, seed = self.task, self.task.head, self.settings.seed
         points = (task.target_projector if isinstance(task, Pretraining) else task.embed)(self.queries)
-        if (
-            isinstance(task, Classification)
-            and task.classes == self.data.classes
-            and not self.settings.untrained
-        ):
+        is_trained = isinstance(task, Classification) and not self.settings.untrained
+        if is_trained and task.classes == self.data.classes:
             judged, answers = "head", decide(head, points)
         else:
             judged, answers = "knn", knn_vote(features, labels, self.queries, self.neighbours)
@@ -231,6 +228,29 @@ class Probing:
         matrix = (self.truth * count + predictions.cpu()).bincount(minlength=count**2).view(count, count)
         summary = summarize(matrix, self.data.classes, self.tree, dense=False)
         return {**{key: summary[key] for key in ("top1", "ahc") if key in summary}, "labels": labels}
+
+
+def _as_projected(task: Pretraining | Classification) -> AsProjected:
+    """A Euclidean projector's input and a classifier's features are prepared as a hyperbolic one's input."""
+    if isinstance(task, Pretraining):
+        return AsProjected(
+            task.target_projector.norm, task.hparams["projector_clip"], task.projector_curvature
+        )
+    return AsProjected(nn.BatchNorm1d(cast(int, task.backbone.width), affine=False))
+
+
+def _progress(options: object, tensors: list[Tensor]) -> tuple[Path, dict[str, Any]]:
+    """The file of the training whose course these decide, and what an earlier attempt left in it."""
+    digest = hashlib.sha256(repr(options).encode())
+    for tensor in tensors:
+        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+    file = cached("probes", lambda folder: None) / f"{digest.hexdigest()}.pt"
+    if file.is_file():
+        with suppress(RuntimeError):
+            if is_whole(file):
+                return file, torch.load(file, map_location="cpu", weights_only=True)
+        logging.getLogger("horolab").warning(f"{file} is damaged, so the linear probes start again.")
+    return file, {}
 
 
 def _mean(splits: list[Score]) -> Score:

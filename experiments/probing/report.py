@@ -5,12 +5,13 @@ import json
 import logging
 import re
 import textwrap
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
+from experiments.config.options import flatten
 from experiments.probing.protocols import Probing, Scores
 from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
@@ -67,20 +68,19 @@ def figures(scores: Scores) -> dict[str, float]:
 
 def save(probing: Probing, scores: Scores) -> Path:
     """Write the scores and their settings. The name holds a digest of both, so no other result is lost."""
-    run = probing.run
+    run, settings = probing.run, probing.settings
     record = {
         "checkpoint": str(probing.checkpoint.resolve()),
         "encoder": probing.encoder.identity,
         "precision": probing.encoder.precision,
         "sample_notice": probing.data.sample_notice,
         "final_weights": bool(run and run.finished and probing.checkpoint.name == run.checkpoint.name),
-        "settings": _recorded(probing.settings, probing.saved_data),
+        "settings": _recorded(settings, probing.saved_data),
         "scores": scores,
     }
     text = json.dumps(record, indent=2) + "\n"
-    words = [probing.data.root.name if probing.data.root else "sample"]
-    words += ["untrained"] if probing.settings.untrained else []
-    words += [_digest(text.encode())]
+    data = probing.data.root.name if probing.data.root else "sample"
+    words = [data, *["untrained"] * settings.untrained, _digest(text.encode())]
     folder = (run.folder if run else probing.checkpoint.parent) / FOLDER
     file = folder / f"{folder_name(words)}.json"
     write(file, text)
@@ -101,18 +101,20 @@ def saved_probes(run: Run) -> list[dict[str, Any]]:
 
 def has_probed(run: Run, settings: Settings) -> bool:
     configs = run.config(), placed(run.config(), Record.read(run).places)  # Its data may have moved since.
-    wanted = [_recorded(settings, config["data"]) for config in configs]
-    return any(record["settings"] in wanted for record in saved_probes(run))
+    wanted = [_unusual(_recorded(settings, config["data"])) for config in configs]
+    return any(_unusual(record["settings"]) in wanted for record in saved_probes(run))
+
+
+def _recorded(settings: Settings, saved_data: dict[str, Any]) -> dict[str, Any]:
+    """Without the options that cannot change a score."""
+    data = replace(settings.data.completed(saved_data), eval_batch_size=None, workers=None)
+    return asdict(settings) | {"data": asdict(data)}
+
+
+def _unusual(recorded: dict[str, Any]) -> dict[str, Any]:
+    usual = flatten(asdict(Settings()))
+    return {option: value for option, value in flatten(recorded).items() if value != usual.get(option)}
 
 
 def _digest(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()[:8]
-
-
-def _recorded(settings: Settings, saved_data: dict[str, Any]) -> dict[str, Any]:
-    data = asdict(settings.data.completed(saved_data))
-    # Further options are recorded only when set, so that earlier records still match.
-    further = {
-        key: value for key, value in data.items() if value and key not in ("eval_batch_size", "workers")
-    }
-    return asdict(settings) | {"data": {key: data[key] for key in ("root", "dataset", "hierarchy")} | further}

@@ -12,11 +12,6 @@ from heads._support.errors import InputError, unknown
 USUAL_PROTOCOLS = ("knn", "linear", "low_shot")
 PROTOCOLS = (*USUAL_PROTOCOLS, "geometry")
 PAPER_HEADS = ("euclidean", "poincare_mlr")
-_USED_BY = {
-    "augment": ["linear"],
-    **{option: ["linear", "low_shot"] for option in ("head", "head_options", "lr")},
-    **{option: ["low_shot"] for option in ("shots", "fraction", "subsets")},
-}
 
 
 @dataclass(frozen=True)
@@ -75,24 +70,26 @@ class Settings:
             raise InputError(f"--lr is {self.lr}; it must be above 0.")
         if self.fraction is not None and not 0 < self.fraction <= 1:
             raise InputError(f"--fraction is {self.fraction}; it must be above 0 and at most 1: 1% is 0.01.")
-        for option, protocols in _USED_BY.items():
-            if getattr(self, option) and not any(map(self.runs, protocols)):
-                raise InputError(f"--{option} belongs to {' or '.join(protocols)}, which --protocols lacks.")
-        for option, reason in self._without_effect().items():
-            if getattr(self, option) != getattr(Settings, option):
-                logging.getLogger("horolab").warning(f"--{option} has no effect, since {reason}.")
+        self._warn_of_idle_options()
 
-    def _without_effect(self) -> dict[str, str]:
-        """The options that these protocols do not read, each with the reason."""
-        unread: dict[str, str] = {}
-        if not (self.linear_heads or self.low_shot_heads):
-            reason = "no head is trained; that takes the linear protocol, or low_shot with --head"
-            unread |= dict.fromkeys(("head_options", "lr", "epochs", "batch_size"), reason)
-        if not self.runs("low_shot") or (self.subsets and not (self.shots or self.fraction)):
-            unread["splits"] = "no labelled images are drawn"
-        if {"epochs", "splits"} <= unread.keys() and not (self.untrained or self.runs("geometry")):
-            unread["seed"] = "nothing is drawn at random"
-        return unread
+    def _warn_of_idle_options(self) -> None:
+        trains = self.linear_heads or self.low_shot_heads
+        draws = self.runs("low_shot") and (self.shots or self.fraction or not self.subsets)
+        is_random = trains or draws or self.untrained or self.runs("geometry")
+        for options, are_read, needed in (
+            ("augment", self.runs("linear"), "the linear protocol"),
+            (
+                "head head_options lr epochs batch_size",
+                trains,
+                "the linear protocol, or low_shot with --head",
+            ),
+            ("shots fraction subsets", self.runs("low_shot"), "the low_shot protocol"),
+            ("splits", draws, "the low_shot protocol with shots or a fraction"),
+            ("seed", is_random, "anything that is drawn at random"),
+        ):
+            for option in options.split():
+                if not are_read and getattr(self, option) != getattr(Settings, option):
+                    logging.getLogger("horolab").warning(f"--{option} has no effect without {needed}.")
 
     def runs(self, protocol: str) -> bool:
         return protocol in (listed(self.protocols) or USUAL_PROTOCOLS)

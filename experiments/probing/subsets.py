@@ -14,8 +14,7 @@ from experiments.config.options import listed
 from experiments.probing.settings import Settings
 from heads._support.documents import read_text
 from heads._support.errors import InputError, some
-from heads.hierarchy.delimited import read_rows
-from lightning_modules.probes.splits import draw
+from lightning_modules.probes.linear import draw
 
 log = logging.getLogger("horolab")
 
@@ -48,13 +47,8 @@ def low_shot_splits(source: ImageSource, settings: Settings) -> dict[str, list[n
 
 def read_subset(file: Path, images: ImageSet) -> np.ndarray:
     """The sorted rows of the images that ``file`` lists, each by its name or with folders before it."""
-    text = read_text(file)
-    lines = text.split("\n")
-    # A line of several cells is one file name that holds a comma.
-    names = {
-        number: (cells[0] if len(cells) == 1 else lines[number - 1]).strip(" \t,;\"'")
-        for number, cells in read_rows(text, file)
-    }
+    lines = enumerate(read_text(file).split("\n"), 1)
+    names = {number: line.strip().strip(" \t,;\"'") for number, line in lines}
     wanted = {number: _parts(name) for number, name in names.items() if name and name[0] != "#"}
     if not wanted:
         raise InputError(f"The subset file {file} lists no images.")

@@ -75,14 +75,16 @@ def tree_correlation(distances: Tensor, labels: Tensor, tree: Hierarchy) -> floa
     return float(np.corrcoef(means[pairs], edges[pairs])[0, 1])
 
 
-def auroc(values: Tensor, is_right: Tensor) -> float | None:
-    """The chance that a right answer has a higher value than a mistake. A tie counts as half."""
+def auroc(values: Tensor, is_positive: Tensor) -> float | None:
+    """The chance that a positive row, such as a right answer, has a higher value. A tie counts as half."""
     from scipy.stats import mannwhitneyu  # Slow to import.
 
-    right, wrong = values[is_right].numpy(), values[~is_right].numpy()
-    if not (len(right) and len(wrong)):
+    positive, negative = values[is_positive].numpy(), values[~is_positive].numpy()
+    if not (len(positive) and len(negative)):
         return None
-    return float(mannwhitneyu(right, wrong, method="asymptotic").statistic) / len(right) / len(wrong)
+    return (
+        float(mannwhitneyu(positive, negative, method="asymptotic").statistic) / len(positive) / len(negative)
+    )
 
 
 def _log_sinh(x: Tensor) -> Tensor:

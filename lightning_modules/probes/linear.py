@@ -2,17 +2,19 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 import heads
 from heads import Hierarchy, HyperbolicHead
+from lightning_modules.hmsn import CLIP, as_tangent
 from lightning_modules.optimization import Optimization
-from lightning_modules.probes.preparation import AsProjected, UnitLength
-from lightning_modules.probes.splits import draw
 
 Batch = tuple[Tensor, Tensor]
 RATES = tuple(6.4 * 4.0**power for power in range(-7, 3))
@@ -26,6 +28,25 @@ GRADIENT_CLIP = 1.0
 passes its trial can still diverge in the longer training."""
 _ROWS = 4096
 """Rows scored at a time."""
+
+
+class UnitLength(nn.LayerNorm):
+    """MSN's preparation, for Euclidean heads: a learned LayerNorm, then L2 normalisation."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return normalize(super().forward(features))
+
+
+class AsProjected(nn.Module):
+    """HMSN's preparation, for hyperbolic heads: a projector's input, behind its batch ``norm``."""
+
+    def __init__(self, norm: nn.Module, clip: float = CLIP, curvature: float = 1.0) -> None:
+        super().__init__()
+        self.norm, self.clip, self.curvature = norm, clip, curvature
+        self.eval()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return as_tangent(self.norm(features), self.clip)
 
 
 class LinearProbe(nn.Module):
@@ -82,6 +103,29 @@ class LinearProbe(nn.Module):
         return {key: value for key, value in self.named_parameters() if value.requires_grad}
 
 
+@dataclass(frozen=True)
+class Batches:
+    """Shuffled epochs over cached features, or over these ``rows`` of them. Each pass gives the same."""
+
+    features: Tensor
+    labels: Tensor
+    epochs: int
+    size: int
+    seed: int
+    rows: Tensor | None = None
+
+    def __len__(self) -> int:
+        return self.epochs * math.ceil(len(self.labels if self.rows is None else self.rows) / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        pool = torch.arange(len(self.labels)) if self.rows is None else self.rows
+        generator = torch.Generator().manual_seed(self.seed)
+        for _ in range(self.epochs):
+            order = pool[torch.randperm(len(pool), generator=generator)].to(self.labels.device)
+            for index in order.tensor_split(len(self) // self.epochs):
+                yield self.features.index_select(0, index), self.labels[index]
+
+
 class Training:
     """Probes that learn afresh, each at its rate, from the same ``steps`` batches."""
 
@@ -113,58 +157,44 @@ class Training:
             optimizer.load_state_dict(moments)
 
 
-def train(rates: Mapping[LinearProbe, float], batches: Iterable[Batch], steps: int, decay: float = 0) -> None:
-    """A whole ``Training``."""
-    training = Training(rates, steps, decay)
+def train(probe: LinearProbe, rate: float, batches: Batches, decay: float = 0) -> None:
+    """A whole ``Training`` of one probe."""
+    training = Training({probe: rate}, len(batches), decay)
     for batch in batches:
         training.learn(batch)
 
 
-def shuffled(
-    features: Tensor, labels: Tensor, epochs: int, batch_size: int, seed: int, rows: Tensor | None = None
-) -> tuple[Iterator[Batch], int]:
-    """Batches of cached features, or of these ``rows`` of them, and how many there will be."""
-    pool = torch.arange(len(labels)) if rows is None else rows
-    count = math.ceil(len(pool) / batch_size)
-    generator = torch.Generator().manual_seed(seed)
-    orders = (pool[torch.randperm(len(pool), generator=generator)].to(labels.device) for _ in range(epochs))
-    batches = (index for order in orders for index in order.tensor_split(count))
-    return ((features.index_select(0, index), labels[index]) for index in batches), epochs * count
+def draw(labels: np.ndarray, count: Callable[[int], int], *seed: int) -> np.ndarray:
+    """The sorted indices of ``count(n)`` rows from each class of n. Under one seed, draws are nested."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    by_class = shuffled[labels[shuffled].argsort(kind="stable")]
+    classes = np.split(by_class, np.bincount(labels).cumsum()[:-1])
+    return np.sort(np.concatenate([rows[: count(len(rows))] for rows in classes]))
 
 
-def held_out_rate(
-    probe: LinearProbe, features: Tensor, labels: Tensor, epochs: int, batch_size: int, seed: int
-) -> float:
+def held_out_rate(probe: LinearProbe, batches: Batches) -> float:
     """The rate whose short trial is most accurate on training rows that it did not see."""
-    held = torch.zeros(len(labels), dtype=torch.bool)
-    held[draw(labels.cpu().numpy(), lambda size: min(math.ceil(HELD_OUT * size), size - 1), seed)] = True
+    labels, held = batches.labels, torch.zeros(len(batches.labels), dtype=torch.bool)
+    held[draw(labels.cpu().numpy(), lambda n: min(math.ceil(HELD_OUT * n), n - 1), batches.seed)] = True
     if not held.any():
-        return best_fitting_rate(probe, features, labels, epochs, batch_size, seed)
-    queries, truth, rest = features[held], labels[held], (~held).nonzero()[:, 0]
-    trial = math.ceil(SEARCH_SHARE * epochs)
+        return best_fitting_rate(probe, batches)
+    queries, truth = batches.features[held], labels[held]
+    trial = replace(batches, epochs=math.ceil(SEARCH_SHARE * batches.epochs), rows=(~held).nonzero()[:, 0])
 
     def cost(rate: float) -> tuple[float, ...]:
-        train({probe: rate}, *shuffled(features, labels, trial, batch_size, seed, rest))
+        train(probe, rate, trial)
         loss = probe.mean_loss(queries, truth)
         return (loss if math.isinf(loss) else int((probe.predict(queries) != truth).sum())), loss
 
     return search(cost, probe.hyperbolic)
 
 
-def best_fitting_rate(
-    probe: LinearProbe,
-    features: Tensor,
-    labels: Tensor,
-    epochs: int,
-    batch_size: int,
-    seed: int,
-    decay: float = 0,
-) -> float:
+def best_fitting_rate(probe: LinearProbe, batches: Batches, decay: float = 0) -> float:
     """The rate that ends with the least training loss: a few shots leave nothing to hold out."""
 
     def cost(rate: float) -> tuple[float, ...]:
-        train({probe: rate}, *shuffled(features, labels, epochs, batch_size, seed), decay)
-        return (probe.mean_loss(features, labels),)
+        train(probe, rate, batches, decay)
+        return (probe.mean_loss(batches.features, batches.labels),)
 
     return search(cost, probe.hyperbolic)
 

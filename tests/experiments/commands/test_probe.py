@@ -12,12 +12,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from datamodules import ClassificationData
 from datamodules.samples import fashion_mnist
 from experiments.main import main
-from experiments.probing import ProbeData, probe, resuming
+from experiments.probing import ProbeData, probe, protocols
+from experiments.probing.report import has_probed
 from experiments.probing.settings import Settings
 from experiments.runs.datasets import follow_groups
 from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
-from lightning_modules import load
+from lightning_modules import Pretraining, load
 from lightning_modules.probes.linear import Training
 from tests.running import ROOT, fit
 
@@ -139,6 +140,33 @@ def test_the_command_keeps_each_result_and_the_runs_metrics(run, photos, tmp_pat
     assert (run / "metrics.json").read_bytes() == metrics
 
 
+def test_a_stored_result_that_names_only_some_settings_is_found(run, photos, tmp_path):
+    (tmp_path / "run" / "probes").mkdir(parents=True)
+    shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("probes"), dirs_exist_ok=True)
+    stored = {"protocols": "knn", "data": {"root": str(photos), "dataset": "folder", "hierarchy": None}}
+    (tmp_path / "run" / "probes" / "photos.json").write_text(json.dumps({"settings": stored, "scores": {}}))
+    assert has_probed(Run(tmp_path / "run"), Settings(protocols="knn", data=ProbeData(workers=1)))
+    assert not has_probed(Run(tmp_path / "run"), Settings(protocols="knn", untrained=True))
+    assert not has_probed(Run(tmp_path / "run"), Settings(protocols="knn", data=ProbeData(test_split="test")))
+
+
+@pytest.mark.parametrize("projector", ["euclidean", "hyperbolic"])
+def test_hyperbolic_heads_see_standardised_and_clipped_features_under_either_projector(
+    run, projector, monkeypatch
+):
+    options = {"projector": projector, "projector_clip": 1.5, "head_options": {"curvature": 0.5}}
+    task = Pretraining(**load(run).hparams | options | {"head": "geodesic"}).eval()
+    monkeypatch.setattr("lightning_modules.load", lambda *_, **__: task)
+    norm = next(layer for layer in task.target_projector.modules() if isinstance(layer, torch.nn.BatchNorm1d))
+    norm.running_mean.fill_(2)
+    norm.running_var.fill_(9)
+    probe = protocols.Probing(run, Settings(accelerator="cpu")).probes["poincare_mlr"]
+    direction = torch.nn.functional.normalize(torch.randn(1, norm.num_features))
+    prepared = probe.prepare(2 + 3 * norm.num_features**0.5 * direction * torch.tensor([[0.5], [10.0]]))
+    torch.testing.assert_close(prepared, direction * torch.tensor([[0.5], [1.5]]))
+    assert probe.head.curvature == 0.5
+
+
 def test_a_lone_checkpoint_is_probed_on_the_sample_and_says_so(run, tmp_path, capsys):
     checkpoint = shutil.copy(run / "checkpoints" / "last.ckpt", tmp_path)
     for split in (0, 1):
@@ -158,8 +186,6 @@ def test_a_lone_checkpoint_is_probed_on_the_sample_and_says_so(run, tmp_path, ca
         ("--head poincare", "Did you mean 'poincare_mlr'"),
         ("--head his", "needs a hierarchy"),
         ("--protocols lineal", "Did you mean 'linear'"),
-        ("--protocols knn --augment true", "--augment belongs to"),
-        ("--protocols knn --head cosine", "--head belongs to"),
         ("--shots [1,0]", "--shots is 0"),
         ("--fraction 10", "1% is 0.01"),
         ("--subsets missing.txt", "missing.txt: cannot be read"),
@@ -182,6 +208,7 @@ def test_mistakes_are_refused_before_any_image_is_encoded(run, options, message,
         ),
         ({"protocols": "low_shot", "lr": 0.1, "head_options": {"clip": 1}, "splits": 2}, "head_options lr"),
         ({"protocols": "low_shot", "head": "cosine", "epochs": 5, "subsets": "a.txt", "splits": 2}, "splits"),
+        ({"protocols": "knn", "augment": True, "head": "cosine", "shots": 2}, "augment head shots"),
         ({"protocols": "geometry", "seed": 1}, ""),
         ({"epochs": 5, "lr": 0.1, "splits": 2, "seed": 1}, ""),
     ],
@@ -204,7 +231,7 @@ def test_an_interrupted_linear_probe_goes_on_to_the_same_weights(run, home, augm
         steps.append(copy.deepcopy(training.state_dict()))
 
     monkeypatch.setattr(Training, "learn", watched)
-    monkeypatch.setattr(resuming, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(protocols, "SAVE_SECONDS", 0)
     whole, epoch, last = probe(run, **options), len(steps) // 3, steps[-1]
     stop = 2 * epoch + 1
     with pytest.raises(KeyboardInterrupt):
