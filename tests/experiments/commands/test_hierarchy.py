@@ -49,17 +49,17 @@ def test_a_deep_tree_is_printed_whole(tmp_path, capsys):
 def test_against_a_class_list(tree, tmp_path, where):
     (tmp_path / "classes.txt").write_text("1 001.Cat\n2 002.Wolff\n")
     with pytest.raises(InputError, match=r"'002.Wolff' \(nearest leaf: 'wolf'\)"):
-        main(tree, str(tmp_path / where))
+        main(tree, classes=str(tmp_path / where))
 
 
 @pytest.mark.parametrize("split", ["", "train"])
 def test_against_class_folders(tree, tmp_path, split, capsys, caplog):
     with pytest.raises(InputError, match="neither"):
-        main(tree, str(tmp_path))
+        main(tree, classes=str(tmp_path))
     for name in ("Car", "Cat"):
         (tmp_path / split / name).mkdir(parents=True)
         Image.new("RGB", (4, 4)).save(tmp_path / split / name / "0.png")
-    main(tree, str(tmp_path))
+    main(tree, classes=str(tmp_path))
     assert "pet: Cat" in capsys.readouterr().out
     assert "dropped 2 of 4 leaves" in caplog.text
 
@@ -75,7 +75,7 @@ def test_a_folder_has_the_classes_that_training_finds(tmp_path, layout, capsys):
         if layout == "with a stale list":
             (data / "classes.txt").write_text("bus\nvan\n")
         assert open_images("folder", data).classes == classes
-    main(str(tree), str(data))
+    main(str(tree), classes=str(data))
     assert capsys.readouterr().out.splitlines()[0].strip() == "vehicle: bus, car, train"
 
 
