@@ -13,7 +13,7 @@ import torch
 from timm.models import save_for_hf
 
 import heads
-from experiments.benchmarks.launches import count
+from experiments.benchmarks.paper_runs import count
 from experiments.predict import Predictor
 from experiments.probing import probe
 from heads.horosphere import Horosphere

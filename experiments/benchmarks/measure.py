@@ -1,90 +1,90 @@
 """Time, peak memory and tables, for every benchmark."""
 
 import gc
+import io
 import itertools
+import multiprocessing
 import os
-import pickle
-import platform
 import re
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from unittest.mock import patch
 
 import torch
 from tabulate import tabulate
 
 Name = TypeVar("Name", bound=Hashable)
 Result = TypeVar("Result")
+Step = Callable[[], object]
+Row = dict[str, Any]
+CPU = torch.device("cpu")
+MIB, GIB = 2**20, 2**30
 
 
-def median_seconds(
-    steps: Mapping[Name, Callable[[], object]],
+def clock(device: torch.device) -> float:
+    """The time at which ``device`` has done all that it was asked to."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def timed(
+    steps: Mapping[Name, Step],
     device: torch.device,
     repeats: int = 7,
     warmup: int = 1,
-    clock: Callable[[], float] = time.perf_counter,
+    average: Callable[[list[float]], float] = statistics.median,
 ) -> dict[Name, float]:
-    """The median time of each step. The steps take turns, so that a busy spell slows them all alike.
-
-    Args:
-        steps: What to time, by name.
-        device: Where they compute; the clock waits for it.
-        repeats: The timed rounds.
-        warmup: The rounds before those.
-        clock: ``time.process_time`` leaves out the time that other programs take.
-    """
+    """Each step's average seconds. The steps take turns, so that a busy spell slows them all alike."""
     times: dict[Name, list[float]] = {name: [] for name in steps}
     for _ in range(warmup + repeats):
         for name, step in steps.items():
-            wait_for(device)
-            start = clock()
+            start = clock(device)
             step()
-            wait_for(device)
-            times[name].append(clock() - start)
-    return {name: statistics.median(seconds[warmup:]) for name, seconds in times.items()}
+            times[name].append(clock(device) - start)
+    return {name: average(seconds[warmup:]) for name, seconds in times.items()}
 
 
-def peak_bytes(step: Callable[[], object], device: torch.device) -> int:
+def peak_bytes(step: Step, device: torch.device) -> int:
     """The most memory that PyTorch holds during ``step``, beyond what it held before, on CPU or CUDA.
 
     Let the step drop its own gradients: memory that it frees from earlier calls may hide as much of its own.
     """
     gc.collect()
     if device.type == "cuda":
-        wait_for(device)  # This also starts CUDA, which the next call does not.
+        torch.cuda.synchronize(device)  # This also starts CUDA, which the next call does not.
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         step()
         return torch.cuda.max_memory_allocated(device) - before
-    # Above its highest level, the profiler no longer logs each start and stop.
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+    with profiler(profile_memory=True) as profile:
         step()
-    assert profile.kineto_results is not None
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
     return max(itertools.accumulate((event.nbytes() for event in events), initial=0))
 
 
-def in_fresh_process(work: Callable[[], Result], **environment: str) -> tuple[Result, float]:
-    """What ``work`` returns in a new interpreter, and that process's `resident_peak`. Its stdout is dropped.
+def profiler(**options: Any) -> Any:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Above its highest level, it logs no start or stop.
+    return torch.autograd.profiler.profile(**options)
 
-    Args:
-        work: A module's function, or a ``partial`` of one.
-        environment: Variables to set there.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "work.pickle")
-        file.write_bytes(pickle.dumps(work))
-        variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
-        command = [sys.executable, "-P", "-m", __name__, str(file)]
-        subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True)
-        return pickle.loads(file.read_bytes())
+
+def in_fresh_process(work: Callable[[], Result], **environment: str) -> tuple[Result, float]:
+    """What ``work`` returns in a new interpreter with these variables, and that process's `resident_peak`."""
+    spawning = multiprocessing.get_context("spawn")
+    with patch.dict(os.environ, environment), ProcessPoolExecutor(1, spawning) as pool:
+        return pool.submit(_silently, work).result(), pool.submit(resident_peak).result()
+
+
+def _silently(work: Callable[[], Result]) -> Result:
+    with redirect_stdout(io.StringIO()):
+        return work()
 
 
 def resident_peak() -> float:
@@ -95,30 +95,28 @@ def resident_peak() -> float:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table in Markdown, ready for the docs. The first column names the rows."""
-    cells = [[str(cell) for cell in row] for row in (columns, *rows)]
-    sides = ["left", *["right"] * (len(columns) - 1)]
-    # Given as a row, the header gets no extra padding.
-    rule, header, *body = tabulate(cells, tablefmt="pipe", disable_numparse=True, colalign=sides).splitlines()
-    print(title, "", header, rule, *body, "", sep="\n")
+def print_table(title: str, rows: Iterable[Row]) -> None:
+    """Print rows of cells by column in Markdown, ready for the docs."""
+
+    def shown(cell: object) -> object:
+        return f"{cell:{',.0f' if cell >= 1000 else '.4g'}}" if isinstance(cell, int | float) else cell
+
+    cells = [{column: shown(cell) for column, cell in row.items()} for row in rows]
+    print(title, tabulate(cells, "keys", "github", disable_numparse=True), sep="\n\n", end="\n\n", flush=True)
 
 
-def hardware(device: torch.device) -> str:
-    """One line on what the figures were measured with."""
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    processor = model[1] if model else platform.processor() or platform.machine()
-    gpu = f"{torch.cuda.get_device_name(device)}; " if device.type == "cuda" else ""
-    threads = f"{torch.get_num_threads()} thread(s) on {os.cpu_count()} core(s)"
-    return f"{gpu}{processor}, {threads}; torch {torch.__version__}"
+def print_comparison(title: str, figures: Mapping[str, Mapping[str, float]]) -> None:
+    """Print figures, given by unit and then by contender, each also over that of the first contender."""
+    rows: dict[str, Row] = {}
+    for unit, values in figures.items():
+        first = next(iter(values.values()))
+        for name, value in values.items():
+            rows.setdefault(name, {"": name}).update({unit: value, f"{unit}, × the first": value / first})
+    print_table(title, rows.values())
 
 
-def wait_for(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-
-
-if __name__ == "__main__":
-    _file = Path(sys.argv[1])
-    _file.write_bytes(pickle.dumps((pickle.loads(_file.read_bytes())(), resident_peak())))
+def print_costs(title: str, steps: Mapping[str, Step], device: torch.device, repeats: int = 7) -> None:
+    """Compare the steps' time and memory."""
+    seconds = timed(steps, device, repeats)
+    memory = {name: peak_bytes(step, device) / MIB for name, step in steps.items()}
+    print_comparison(title, {"Seconds": seconds, "Peak MiB": memory})

@@ -4,21 +4,23 @@ import sys
 import pytest
 import torch
 
+from experiments.benchmarks import measure
 from experiments.benchmarks.measure import (
+    CPU,
     in_fresh_process,
-    median_seconds,
     peak_bytes,
     print_table,
     resident_peak,
+    timed,
 )
+from tests.experiments.benchmarks.tables import printed_rows
 
-CPU = torch.device("cpu")
 
-
-def test_steps_take_turns_and_the_warmup_does_not_count():
+def test_steps_take_turns_and_the_warmup_does_not_count(monkeypatch):
     calls, costs = [], iter([100, 100, 1, 10, 3, 30, 50, 20])
     steps = {name: lambda name=name: calls.append((name, next(costs))) for name in "ab"}
-    seconds = median_seconds(steps, CPU, repeats=3, clock=lambda: sum(cost for _, cost in calls))
+    monkeypatch.setattr(measure, "clock", lambda _: sum(cost for _, cost in calls))
+    seconds = timed(steps, CPU, repeats=3)
     assert "".join(name for name, _ in calls) == "abababab"
     assert seconds == {"a": 3, "b": 20}
 
@@ -40,9 +42,21 @@ def test_peak_sees_the_backward_pass():
     assert peak_bytes(lambda: torch.autograd.grad(x[0], x), CPU) >= 4 * 10**5
 
 
-def test_cells_stay_text(capsys):
-    print_table("Title", ["name", "ms"], [["[bold]a", 1.5]])
-    assert "| [bold]a | 1.5 |" in capsys.readouterr().out
+def test_text_stays_text_and_numbers_keep_four_digits(capsys):
+    print_table("Title", [{"name": "[bold]a", "ms": 1.23456}, {"name": "007", "calls": 12345}])
+    assert printed_rows(capsys.readouterr().out) == [
+        {"name": "[bold]a", "ms": "1.235", "calls": ""},
+        {"name": "007", "ms": "", "calls": "12,345"},
+    ]
+
+
+def test_costs_are_given_over_the_first_steps(capsys):
+    measure.print_costs("Title", {"a": lambda: torch.ones(2**18), "b": lambda: torch.ones(2**19)}, CPU)
+    rows = printed_rows(capsys.readouterr().out)
+    assert [(row[""], row["Peak MiB"], row["Peak MiB, × the first"]) for row in rows] == [
+        tuple("a11"),
+        tuple("b22"),
+    ]
 
 
 def hold_and_free():

@@ -1,24 +1,24 @@
+from functools import partial
+
 import pytest
 
-from experiments import benchmarks
+from experiments.commands import bench
 from experiments.commands.bench import main
 from heads import InputError
 
 
 @pytest.fixture
-def two_benchmarks(tmp_path, monkeypatch):
-    for name in ("first_toy", "second_toy"):
-        (tmp_path / f"{name}.py").write_text(f"def run(device):\n    print('{name} on', device)\n")
-    (tmp_path / "measure.py").touch()
-    monkeypatch.setattr(benchmarks, "__path__", [str(tmp_path)])
+def two_benchmarks(monkeypatch):
+    toys = {name: partial(print, name, "on") for name in ("first_toy", "second_toy")}
+    monkeypatch.setattr(bench, "BENCHMARKS", toys)
 
 
 @pytest.mark.parametrize(
     ("names", "expected"),
     [(None, ["first_toy on cpu", "second_toy on cpu"]), ("second_toy", ["second_toy on cpu"])],
 )
-def test_runs_the_modules_of_the_package(two_benchmarks, capsys, names, expected):
-    main(names, device="cpu")
+def test_runs_all_benchmarks_or_the_named_one(two_benchmarks, capsys, names, expected):
+    main(only=names, device="cpu")
     hardware, _, *lines = capsys.readouterr().out.splitlines()
     assert "thread(s)" in hardware
     assert lines == expected

@@ -4,9 +4,10 @@ from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 import heads
-from experiments.studies import unknown
+from experiments.benchmarks import studies
 from lightning_modules import load
 from tests import layouts
+from tests.experiments.benchmarks.tables import printed_rows
 from tests.running import ROOT
 
 
@@ -19,13 +20,15 @@ def test_the_figures_are_scikit_learns_over_the_known_classes():
     right = torch.tensor([0, 2, 3])[probs.argmax(1)] == labels
     signals = -features.norm(dim=1), entropy(probs, axis=1), -probs.amax(1)
     expected = [float(right[known].double().mean()), *(roc_auc_score(~known, signal) for signal in signals)]
-    assert list(unknown.figures(head, features, labels, 1).values()) == pytest.approx(expected, abs=1e-4)
+    assert list(studies.signals(head, features, labels, 1).values()) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_study_trains_with_no_weight_on_that_class_alone(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     options = {"data.root": layouts.mask_folder(tmp_path / "data"), "data.dataset": "folder"}
-    unknown.main(str(ROOT / "tests/tiny/segment.yaml"), "road", ["euclidean"], [1], options)
+    studies.unknown(str(ROOT / "tests/tiny/segment.yaml"), "road", ["euclidean"], [1], options)
     (run,) = tmp_path.glob("runs/*")
     assert (load(run).criterion.class_weights > 0).tolist() == [True, False, True]
-    assert capsys.readouterr().out.splitlines()[-1].startswith("| euclidean |")
+    assert [(row["Head"], row["Seed"]) for row in printed_rows(capsys.readouterr().out)] == [
+        ("euclidean", "1")
+    ]

@@ -1,0 +1,239 @@
+"""The studies behind docs/results.md and docs/measured-answers.md that no sweep can express.
+
+python -m experiments.benchmarks.studies {answers,unknown,continuation} --help
+"""
+
+import warnings
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from jsonargparse import auto_cli
+from lightning.pytorch.plugins import Precision
+from torch import Tensor
+
+from datamodules import ClassificationData, DataModule
+from datamodules.holdout import divide
+from experiments.benchmarks.measure import Row, print_table
+from experiments.probing import ProbeData, probe
+from experiments.reports.differences import margin
+from experiments.runs.datasets import open_data_of
+from experiments.runs.features import FrozenEncoder
+from experiments.runs.folder import Run
+from experiments.runs.planning import Planner
+from experiments.runs.training import fit
+from heads import IGNORE_INDEX, Calibration, Head, Hierarchy
+from heads._support import errors
+from heads.calibration.evaluation import evaluate
+from lightning_modules import Supervised, load
+from lightning_modules.pictures.sample import embedded
+from lightning_modules.probes.geometry import auroc
+
+ACCURACIES = (0.9, 0.95)
+PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+SHOTS = ("1-shot/logistic", "5-shot/logistic")
+ONE_MORE_EPOCH = {
+    "model": {
+        "backbone": "facebook/dinov2-small",
+        "num_prototypes": 128,
+        "mask_ratio": 0.4,
+        "momentum": [0.9, 1.0],
+    },
+    "data": {"dataset": "nested", "holdout": 0.2, "group_by": "similar", "batch_size": 32},
+    "data.views.size": 84,
+    "data.views.focal": 0,
+    # The probes do the scoring, so the run's own k-NN score is cut short, and means nothing.
+    "trainer": {
+        "max_epochs": 1,
+        "check_val_every_n_epoch": 1,
+        "num_sanity_val_steps": 0,
+        "limit_val_batches": 1,
+    },
+    "pictures": False,
+}
+
+
+def answers(
+    run: str, split: str = "val", baseline: bool = False, repeats: int = 200, share: float = 0.5
+) -> None:
+    """Does a run keep its promise? Divide a split into calibration and test data many times, and average.
+
+    Args:
+        run: The folder of a finished supervised run.
+        split: val or test.
+        baseline: Also fit scikit-learn's logistic regression on a classifier's frozen features.
+        repeats: How often the split is divided.
+        share: The share of its samples that calibrates.
+    """
+    task, data = cast(Supervised, load(run)), open_data_of(Run(Path(run)), {"test_split": split})
+    baselines = {}
+    if isinstance(data, ClassificationData):
+        encoder, images = FrozenEncoder(task, data, "32-true"), data.split(split).images
+        features, labels, samples = (
+            encoder.features(images),
+            np.asarray(images.labels),
+            np.arange(len(images)),
+        )
+        points = task.embed(features)
+        if baseline:
+            baselines = _logistic(encoder.features(data.source.train).numpy(), data, features.numpy(), labels)
+    else:
+        points, labels, samples = _dense_rows(task, data, split, 1000)
+    ours = {f"{task.hparams['head']}, dim {task.head.dim}": task.head.log_probs(points).detach().numpy()}
+    rng, count = np.random.default_rng(0), samples.max() + 1
+    draws = [(rng.permutation(count) < round(share * count))[samples] for _ in range(repeats)]
+    models = (ours | baselines).items()
+    rows = ({"Model": name, **_promise(scores, labels, samples, task.tree, draws)} for name, scores in models)
+    print_table(f"{run}, on {split}: means over {repeats} divisions", rows)
+
+
+def _promise(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    samples: np.ndarray,
+    tree: Hierarchy | None,
+    draws: list[np.ndarray],
+) -> Row:
+    results = []
+    for used in draws:
+        calibration = Calibration.fit(scores[used], labels[used], tree, groups=samples[used], keep=0)
+        results.append(evaluate(calibration, scores[~used], labels[~used], ACCURACIES, groups=samples[~used]))
+    predicted = scores.argmax(1)
+    row: Row = {"Top-1": 100 * np.mean(predicted == labels)}
+    row["AHC"] = float(tree.distances().numpy()[predicted, labels].mean()) if tree else ""
+    row["ECE"] = np.mean([result["ece"] for result in results])
+    for accuracy in ACCURACIES:
+        right = 100 * np.array([result["answers"][accuracy]["right"] for result in results])
+        row[f"Right at {accuracy:.0%}"] = f"{right.mean():.2f} ± {right.std(ddof=1) / len(right) ** 0.5:.2f}"
+    for title, key in {"Specificity": "specificity", "Flat": "flat_specificity", "Unsure": "unsure"}.items():
+        row[title] = np.mean([result["answers"][0.95][key] for result in results])
+    return row
+
+
+def _logistic(train: np.ndarray, data: ClassificationData, features: np.ndarray, labels: np.ndarray) -> dict:
+    """The scores under the C that a held-out fifth chooses, and under the one that suits ``labels`` best."""
+    from sklearn.linear_model import LogisticRegression
+
+    mean, scale, targets = train.mean(0), (train - train.mean(0)).std(), np.asarray(data.source.train.labels)
+    train, features = (train - mean) / scale, (features - mean) / scale
+    rows = divide(data.source.train.names(), 0.2, targets.tolist())
+    part, whole = (LogisticRegression(max_iter=300, warm_start=True) for _ in range(2))
+    held_out, scores = {}, {}
+    for c in PENALTIES:
+        with warnings.catch_warnings(action="ignore"):
+            part.set_params(C=c).fit(train[rows["train"]], targets[rows["train"]])
+            scores[c] = whole.set_params(C=c).fit(train, targets).decision_function(features)
+        held_out[c] = part.score(train[rows["val"]], targets[rows["val"]])
+    tuned = max(PENALTIES, key=held_out.__getitem__)
+    best = max(PENALTIES, key=lambda c: np.mean(scores[c].argmax(1) == labels))
+    return {f"logistic, held-out C = {tuned}": scores[tuned], f"logistic, best C = {best}": scores[best]}
+
+
+@torch.no_grad()
+def _dense_rows(
+    task: Supervised, data: DataModule, split: str, count: int
+) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """The features, the labels and the sample of ``count`` labelled pixels or points of each sample."""
+    rng, found = np.random.default_rng(0), []
+    for batch, features in embedded(task, data.evaluation_loader(data.split(split)), Precision()):
+        parts = task.per_sample(features, batch), task.per_sample(batch["target"], batch), batch["index"]
+        for rows, target, index in zip(*parts, strict=True):
+            drawn = rng.choice(np.flatnonzero(target.flatten().numpy() != IGNORE_INDEX), count)
+            found.append((rows.flatten(0, -2)[drawn], target.flatten()[drawn], index.expand(count)))
+    points, labels, samples = map(torch.cat, zip(*found, strict=True))
+    return points, labels.numpy(), samples.numpy()
+
+
+def unknown(
+    recipe: str,
+    left_out: str,
+    heads: Sequence[str] = ("euclidean", "horosphere_scaled"),
+    seeds: Sequence[int] = (0, 1, 2),
+    options: dict[str, Any] | None = None,
+) -> None:
+    """Which signal finds a class that a model was never taught? Train without it, and print the AUROCs.
+
+    Args:
+        recipe: One for pixels or points.
+        left_out: The class. Its weight in the loss is zero, and the others keep the recipe's weights.
+        heads: Those to compare.
+        seeds: Each head is trained once with each.
+        options: Those of `horolab fit`, for every run, as in '{data.root: camvid}'.
+    """
+    options, planner, rows = {"pictures": False, **(options or {})}, Planner(), []
+    data = planner.data(planner.plan(recipe, options))
+    if left_out not in data.classes:
+        raise errors.unknown("class", left_out, data.classes)
+    weights = dict(zip(data.classes, data.loss_weights or [], strict=False)) | {left_out: 0.0}
+    for head, seed in product(heads, seeds):
+        changes = {"model.head": head, "seed_everything": seed, "data.class_weights": weights}
+        task = cast(Supervised, load(fit(recipe, options | changes).folder))
+        features, labels, _ = _dense_rows(task, data, "val", 10_000)
+        found = signals(task.head, features, torch.from_numpy(labels), data.classes.index(left_out))
+        rows.append({"Head": head, "Seed": seed, **found})
+    print_table(f"Finding {left_out} on the validation split. Below 0.5, a signal points the wrong way", rows)
+
+
+@torch.no_grad()
+def signals(head: Head, features: Tensor, labels: Tensor, left_out: int) -> Row:
+    """The accuracy on the known classes, and each signal's AUROC for the class ``left_out``."""
+    # The head's own probabilities: a calibration has seen the labels of the class that was left out.
+    log_probs = head.log_probs(features).double().index_fill(1, torch.tensor(left_out), -np.inf)
+    log_probs, is_unknown = log_probs.log_softmax(1), labels == left_out
+    return {
+        "Accuracy": float((log_probs.argmax(1) == labels)[~is_unknown].double().mean()),
+        "Small radius": auroc(-head.radius(features), is_unknown),
+        "High entropy": auroc(torch.special.entr(log_probs.exp()).sum(1), is_unknown),
+        "Low top probability": auroc(-log_probs.amax(1), is_unknown),
+    }
+
+
+def continuation(root: str, rates: Sequence[float] = (2e-5, 8e-5), draws: int = 10) -> None:
+    """Does one more epoch of pretraining help DINOv2-small with few labels? It trains in runs/continuation.
+
+    Args:
+        root: The Grocery Store Dataset, or other class folders inside group folders with a test split.
+        rates: The backbone's learning rates, among which held-out training photos choose.
+        draws: How often the labelled images are drawn for the test split. Every encoder gets the same.
+    """
+
+    def trained(head: str, rate: float) -> tuple[float, Path]:
+        options = {"data.root": root, "model.head": head, "model.optimizer.backbone_lr": rate}
+        options |= {} if rate else {"trainer.max_steps": 1}  # At a rate of 0 the backbone keeps its weights.
+        run = fit(
+            "pretrain/finetune", ONE_MORE_EPOCH | options | {"run": f"runs/continuation/{head}-{rate:g}"}
+        )
+        held_out = {
+            row: 100 * score["top1"] for row, score in probe(run.folder, protocols="low_shot").items()
+        }
+        print_table(f"{run.folder}, on held-out training photos", [held_out])
+        return sum(held_out.values()), run.folder
+
+    tested: dict[str, np.ndarray] = {}
+    for name, head, choices in (
+        ("untouched", "cosine", [0.0]),
+        ("MSN", "cosine", rates),
+        ("HMSN-IP", "ideal", rates),
+    ):
+        _, run = max((trained(head, rate) for rate in choices), key=lambda found: found[0])
+        scores = probe(run, protocols="low_shot", splits=draws, data=ProbeData(test_split="test"))
+        top1 = np.array([[100 * split["top1"] for split in scores[row]["splits"]] for row in SHOTS])
+        figures = {"top-1": top1} | {f"over {other}": top1 - theirs for other, theirs in tested.items()}
+        rows = (
+            {"": title, **dict(zip(SHOTS, map(_interval, values), strict=True))}
+            for title, values in figures.items()
+        )
+        print_table(f"{name} ({run}), on the test split: means over the draws, with 95% intervals", rows)
+        tested[name] = top1
+
+
+def _interval(values: np.ndarray) -> str:
+    mean, half = values.mean(), margin([values])
+    return f"{mean:.1f} [{mean - half:.1f}, {mean + half:.1f}]"
+
+
+if __name__ == "__main__":
+    auto_cli([answers, unknown, continuation])
