@@ -1,37 +1,14 @@
-"""Every released format still opens. The folders in tests/released are never regenerated."""
-
-import shutil
+"""A released checkpoint in other hands: Lightning's loader, another model, or a copy that broke off."""
 
 import pytest
 import torch
 
 import lightning_modules
 from heads import InputError
-from tests.running import ROOT, TASKS, checkpoint, horolab, metrics
+from tests.running import ROOT, horolab
 
 RELEASED = ROOT / "tests" / "released"
-RUNS = sorted(RELEASED.glob("0.1.0/*"))
 CLASSIFIER = RELEASED / "0.1.0" / "classify"
-
-
-def test_the_current_format_has_a_run_of_each_task():
-    current = RELEASED / "0.1.0"
-    assert {run.name for run in current.iterdir()} == set(TASKS)
-
-
-@pytest.mark.parametrize("released", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
-def test_a_released_run_scores_as_it_did_and_trains_on(released, tmp_path):
-    run, recorded = shutil.copytree(released, tmp_path / "run"), metrics(released)
-    assert lightning_modules.load(run).name == released.name
-
-    (run / "metrics.json").unlink()
-    assert horolab("fit", "--config", run / "config.yaml") == 0
-    for name, value in recorded.items():
-        assert metrics(run)[name] == pytest.approx(value, abs=2e-3), name
-
-    longer = ["--trainer.max_epochs", "2", "--run", tmp_path / "longer", "--ckpt_path", run]
-    assert horolab("fit", "--config", run / "config.yaml", *longer) == 0
-    assert checkpoint(tmp_path / "longer")["global_step"] == 2 * checkpoint(released)["global_step"]
 
 
 def test_lightnings_own_loader_rebuilds_the_model():

@@ -1,0 +1,116 @@
+task: classify
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 4
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: 12
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 4
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: true
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  backbone: resnet8
+  backbone_options:
+    widths:
+    - 8
+    - 8
+    - 8
+  pretrained: false
+  backbone_config: null
+  head: horosphere
+  head_options: null
+  dim: 3
+  freeze_backbone: false
+  max_scores: 134217728
+  hidden: null
+  dropout: 0.0
+  keep_head: false
+  level_weight: 0.0
+  standardize: false
+  label_smoothing: 0.0
+  flip: null
+  kaiming_init: false
+  optimizer:
+    name: adamw
+    lr: 0.01
+    backbone_lr: null
+    head_lr: null
+    manifold_lr: null
+    weight_decay: 0.05
+    final_weight_decay: null
+    decay_all: false
+    momentum: 0.9
+    nesterov: false
+    schedule: cosine
+    warmup: 0.1
+    start_factor: 0.01
+    final_factor: 0.0
+    stretch: 1.0
+    lr_scale: 1.0
+  init_from: null
+  compile: false
+data:
+  dataset: folder
+  image_size: 12
+  augmentation: flip
+  crop_fraction: null
+  val_fraction: 0.2
+  split_seed: 0
+  download: false
+  labels: null
+  label_columns: null
+  split_names: null
+  bands: null
+  white_level: null
+  root: /tmp/photos/parts
+  hierarchy: null
+  batch_size: 4
+  eval_batch_size: 3
+  epoch_size: 12
+  class_weights: null
+  workers: null
+  test_split: val
+  holdout: null
+  hierarchy_columns: null
+  group_by: null
+  least_epoch_steps: null
+datamodule: null
+checkpoint_minutes: 15.0
+keep_best: false
+pictures: false
+continues: null
+keep_features: true

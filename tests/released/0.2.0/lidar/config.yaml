@@ -1,0 +1,117 @@
+task: lidar
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 4
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: 12
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 4
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: true
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  backbone: minkunet_small
+  engine: torch
+  head: horosphere
+  head_options: null
+  dim: 3
+  freeze_backbone: true
+  max_scores: 134217728
+  hidden: null
+  dropout: 0.0
+  keep_head: false
+  level_weight: 0.0
+  standardize: false
+  label_smoothing: 0.0
+  flip: null
+  kaiming_init: false
+  optimizer:
+    name: adamw
+    lr: 0.01
+    backbone_lr: null
+    head_lr: null
+    manifold_lr: null
+    weight_decay: 0.01
+    final_weight_decay: null
+    decay_all: false
+    momentum: 0.9
+    nesterov: false
+    schedule: cosine
+    warmup: 0.05
+    start_factor: 0.01
+    final_factor: 0.0
+    stretch: 1.0
+    lr_scale: 1.0
+  init_from: null
+  compile: false
+data:
+  dataset: semantickitti
+  version: null
+  voxel_size: 4.0
+  features:
+  - intensity
+  - height
+  - range
+  intensity_scale: null
+  augment: null
+  scaling: 0.05
+  batch_size: 4
+  class_list: null
+  class_columns: null
+  columns: null
+  label_field: null
+  intensity_field: null
+  val_fraction: 0.2
+  split_seed: 0
+  jitter: 0.0
+  swap: 0.0
+  paste: false
+  root: /tmp/photos/scans
+  hierarchy: null
+  eval_batch_size: 1
+  epoch_size: 12
+  class_weights: null
+  workers: null
+  test_split: val
+  holdout: null
+  hierarchy_columns: null
+  group_by: null
+  least_epoch_steps: null
+datamodule: null
+checkpoint_minutes: 15.0
+keep_best: false
+pictures: false
+continues: null
