@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.class_lists.columns import Columns, Entry, by_header, by_option
-from datamodules.class_lists.lines import EXPECTED, by_lines, is_void
+from datamodules.class_lists.columns import Columns, Entry, by_columns
+from datamodules.class_lists.lines import EXPECTED, VOID, by_lines, is_void
 from datamodules.images.decoding import LARGEST_VALUE
-from datamodules.images.masks import VOID, LabelTable
+from datamodules.images.masks import LabelTable
 from datamodules.listing import child, entries
 from heads._support.documents import read_text
 from heads._support.errors import InputError, some, unknown
-from heads.hierarchy.delimited import find_delimiter, read_rows
+from heads._support.tables import Row, find_delimiter, read_rows
 
 ADE20K = "objectinfo150.txt"
 """Counts from 1, and leaves 0 for unlabelled pixels."""
@@ -101,15 +101,16 @@ def _entries(path: Path, columns: Columns | None) -> tuple[list[Entry], str]:
             )
     text = COMMENT_OR_BULLET.sub("", text)
 
-    def cells(delimiter: str | None) -> list[list[str]]:
-        return [[" ".join(cell.split()) for cell in row.cells] for row in read_rows(text, path, delimiter)]
+    def read(delimiter: str | None) -> list[Row]:
+        rows = read_rows(text, path, delimiter)
+        return [Row(line, [" ".join(cell.split()) for cell in cells]) for line, cells in rows]
 
-    rows = table = cells(None)
-    if find_delimiter(text) is None and len(set(map(len, words := cells(" ")))) == 1:
-        table = words
-    titled = by_option(table, columns, path) if columns else by_header(table, path)
+    rows = table = read(delimiter := find_delimiter(text))
+    if not delimiter and len({len(row.cells) for row in read(" ")}) == 1:
+        table = read(" ")
+    titled = by_columns(table, columns or {}, path)
     found, heading = by_lines(rows, path) if titled is None else (titled, "")
-    header = rows[: len(rows) - len(found)][-1:]
+    header = [row.cells for row in rows if found and row.line < found[0].line][-1:]
     if "bgr" in str(header).lower():  # OpenCV's order.
         found = [entry._replace(colour=entry.colour and entry.colour[::-1]) for entry in found]
     return found, heading

@@ -14,7 +14,7 @@ from datamodules.images.file_index import FileIndex
 from datamodules.images.image_table import FIRST_CHARACTERS, Columns, ImageTable
 from datamodules.splits import NAME_THEM, SplitNames, split_of
 from heads._support.documents import SPREADSHEETS, read_text
-from heads._support.errors import InputError, left_out, some
+from heads._support.errors import InputError, some
 
 SUFFIXES = (".csv", ".lst", ".tsv", ".txt")
 OTHER_SUFFIXES = (".json", ".jsonl", ".mat", ".parquet", *SPREADSHEETS)
@@ -34,7 +34,6 @@ class Listing:
 
     def apply_to(self, splits: Splits) -> None:
         """Relabel and move the listed images. A split's folder with none of them stays as it is."""
-        left_out("Rows whose image was not found are left out", self.missing)
         rest, unlisted = splits["rest"], dict[str, list[str]]()
         labelled = defaultdict[str, dict[str, list[str]]](lambda: defaultdict(list))
         for split, found in splits.items():

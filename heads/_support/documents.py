@@ -62,6 +62,8 @@ def parse_json(
         raise _too_many(source, values)
     try:
         content = json.loads(text, **hooks)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         raise InputError(
             f"{source}, line {error.lineno}: not valid JSON: {error.msg} (column {error.colno})."

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from heads._support.errors import InputError, some
+from heads._support.names import fold, stem
 from heads.calibration.temperature import exponentiate
 from heads.hierarchy import Hierarchy
-from heads.hierarchy.names import fold, stem
 
 Among = Iterable[str | int] | str
 

@@ -11,7 +11,7 @@ import yaml
 from torch.nn.functional import normalize
 
 from heads._support.errors import InputError, some
-from heads.hierarchy.names import name_after, stem
+from heads._support.names import name_after, stem
 from heads.hierarchy.tree import Hierarchy
 
 BRANCHING = 3

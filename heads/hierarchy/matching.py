@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from heads.hierarchy.names import SHOWN, fold, listing, stem
+from heads._support.names import SHOWN, fold, listing, stem
 from heads.hierarchy.outline import MAX_DEPTH, MAX_NODES, TOP, Outline
 
 _MOST_COMPARED = 5_000

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from heads._support.documents import MAX_DEPTH
 from heads._support.errors import InputError
-from heads.hierarchy.names import fold, stem
+from heads._support.names import fold, stem
+from heads._support.tables import Table
 
 MAX_NODES = 50_000
 # Of nodes or rows in a file from which the classes pick their part.
@@ -173,8 +174,20 @@ class Outline:
     def error(self, problem: str, line: int = 0) -> InputError:
         return InputError(self._at(line, problem))
 
+    def question(self, table: Table, problem: str, example: Sequence[int]) -> InputError:
+        """The error for a table whose columns only the user can choose."""
+        found = table.describe(table.all)
+        return self.error(f"{problem}\nThe columns are {found}.\n{column_advice(table, example)}")
+
     def warn(self, problem: str, line: int = 0) -> None:
         logging.getLogger("horolab").warning(self._at(line, problem))
 
     def _at(self, line: int, problem: str) -> str:
         return f"{self.source}, line {line}: {problem}" if line else f"{self.source}: {problem}"
+
+
+def column_advice(table: Table, example: Sequence[int]) -> str:
+    return (
+        "To choose the columns, list them from the widest group to the class: "
+        f"--data.hierarchy_columns {table.spell(example)} (--columns for `horolab hierarchy`)."
+    )

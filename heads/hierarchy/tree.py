@@ -9,14 +9,26 @@ import numpy as np
 import torch
 
 from heads._support.errors import InputError, unknown
-from heads.hierarchy import builtin
-from heads.hierarchy.files import read_tree
+from heads._support.names import name_after, stem
+from heads.hierarchy.formats import read_tree
+from heads.hierarchy.formats.yaml_json import read_python
 from heads.hierarchy.matching import ancestors, match
-from heads.hierarchy.names import name_after, stem
-from heads.hierarchy.nested import read_nested
 from heads.hierarchy.outline import TOP, Outline
 
 Columns = str | Sequence[str | int] | None
+
+_BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "trees").glob("*.yaml"))}
+# The other datasets number their classes in sorted order.
+_LABEL_ORDER = {
+    "camvid": "sky, building, pole, road, pavement, tree, sign, fence, car, pedestrian, bicyclist",
+    "cityscapes": "road, sidewalk, building, wall, fence, pole, traffic light, traffic sign, vegetation, "
+    "terrain, sky, person, rider, car, truck, bus, train, motorcycle, bicycle",
+    "fashion_mnist": "t-shirt, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, ankle_boot",
+    "nuscenes": "barrier, bicycle, bus, car, construction_vehicle, motorcycle, pedestrian, traffic_cone, "
+    "trailer, truck, driveable_surface, other_flat, sidewalk, terrain, manmade, vegetation",
+    "semantickitti": "car, bicycle, motorcycle, truck, other-vehicle, person, bicyclist, motorcyclist, road, "
+    "parking, sidewalk, other-ground, building, fence, vegetation, trunk, terrain, pole, traffic-sign",
+}
 
 
 class Hierarchy:
@@ -97,7 +109,7 @@ class Hierarchy:
         """The tree in nested dicts and lists, shaped like a YAML file. ``classes`` is as in ``load``."""
         labels = _as_names(classes)
         outline = Outline("Hierarchy", labels)
-        read_nested(nested, outline)
+        read_python(nested, outline)
         return cls._from_outline(outline, labels)[0]
 
     @classmethod
@@ -110,7 +122,7 @@ class Hierarchy:
     @staticmethod
     def builtin() -> list[str]:
         """The names of the built-in trees, sorted."""
-        return sorted(builtin.FILES)
+        return sorted(_BUILT_IN)
 
     def to_dict(self) -> dict[str, list]:
         """Plain lists, which a checkpoint loaded with ``weights_only=True`` can hold."""
@@ -209,14 +221,15 @@ def _read(
 ) -> tuple[Outline, list[str] | None]:
     """The outline of a built-in tree or a file, and the labels to match with it."""
     name, path = str(source), Path(source).expanduser()
-    if is_builtin := name.lower() in builtin.FILES:
-        name, path = f"Built-in tree {name.lower()!r}", builtin.FILES[name.lower()]
+    if is_builtin := name.lower() in _BUILT_IN:
+        name, path = f"Built-in tree {name.lower()!r}", _BUILT_IN[name.lower()]
     elif not path.suffix and len(path.parts) <= 1:
-        raise InputError(f"{unknown('hierarchy', name, builtin.FILES)} It may also be the path of a file.")
+        raise InputError(f"{unknown('hierarchy', name, _BUILT_IN)} It may also be the path of a file.")
     outline = Outline(name, labels, _as_columns(columns))
     read_tree(path, outline)
     if is_builtin and labels is None:
-        labels = builtin.label_order(path.stem, [outline.names[leaf] for leaf in outline.leaves()])
+        order = _LABEL_ORDER.get(path.stem)
+        labels = order.split(", ") if order else sorted(outline.names[leaf] for leaf in outline.leaves())
         outline.stems = set(map(stem, labels))
     return outline, labels
 

@@ -8,7 +8,7 @@ import torch
 
 from heads._support.documents import read_text, refuse_spreadsheet
 from heads._support.errors import InputError
-from heads.hierarchy.delimited import read_rows
+from heads._support.tables import read_rows
 from heads.prototypes.uniform import normalize
 
 SUFFIXES = (".npy", ".pt", ".pth", ".csv", ".tsv", ".txt")

@@ -23,6 +23,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "2: café\n0: sky\n1: stop sign\n",
         "sky 0\nstop sign 1\ncafé 2\n",
         "name\tid\nsky\t0\nstop sign\t1\ncafé\t2\n",
+        "id,name,pixels\n0,sky,9\n1,stop sign,8\n2,café,7\nTotal,,24\n\nSource: our lab\n",
         "My labels,,\n,,\nid,name,colour\n0.0,sky,blue\n1.0,stop sign,red\n2.0,café,brown\n",
     ],
 )
@@ -160,7 +161,7 @@ def test_columns_that_cannot_be_told_are_named_by_the_user(tmp_path, text, colum
         read(tmp_path, text)
     table = read_class_list(tmp_path / "classes.txt", columns)
     assert (table.classes, table.values) == (["sky", "road"], [0, 1])
-    with pytest.raises(InputError, match="no column 'title'"):
+    with pytest.raises(InputError, match="no column is called 'title'"):
         read_class_list(tmp_path / "classes.txt", {"name": "title"})
 
 

@@ -132,7 +132,13 @@ def test_missing_files_and_unlisted_images_are_reported(flat, caplog):
     (flat / "images/1.jpg").rename(flat / "images/new.jpg")
     write(flat, "t.csv", "{id}.jpg,{label}", "file,label")
     assert read(flat) == {"train": {name: FLAT[name] for name in sorted(FLAT)[1:]}}
-    assert [record.left_out[1] for record in caplog.records] == [["1.jpg"], ["images/new.jpg"]]
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["1.jpg.", "images/new.jpg."]
+
+
+def test_a_total_is_no_missing_image(flat, caplog):
+    write(flat, "t.csv", "{id}.jpg,{label},1", "file,label,count")
+    (flat / "t.csv").write_text((flat / "t.csv").read_text() + "Total,,6\n")
+    assert read(flat) == {"train": FLAT} and not caplog.text
 
 
 def test_what_is_ambiguous_is_asked_and_the_answer_works(flat):
@@ -140,7 +146,7 @@ def test_what_is_ambiguous_is_asked_and_the_answer_works(flat):
     write(flat, "b.csv", "{id}.jpg,{late}")
     with pytest.raises(InputError, match=r"(?s)a\.csv, b\.csv.*--data\.labels a\.csv"):
         read(flat)
-    with pytest.raises(InputError, match=r"(?s)class \('False'\), species \('red fox'\).*label_columns"):
+    with pytest.raises(InputError, match=r"(?s)2 'class', 3 'species'.*label_columns"):
         read(flat, labels="a.csv")
     for column in ("Species", 3):
         assert read(flat, labels=str(flat / "a.csv"), label_columns={"label": column}) == {"train": FLAT}

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from heads._support.errors import InputError
+from heads._support.names import stem
 from heads.hierarchy import Hierarchy
 from heads.hierarchy.discovery import MAX_LEVELS, discover, to_yaml
-from heads.hierarchy.names import stem
 
 ODD_NAMES = [
     *(

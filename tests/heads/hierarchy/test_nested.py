@@ -57,8 +57,10 @@ def test_a_group_may_be_called_name(load, lineages):
 @pytest.mark.parametrize(
     ("suffix", "text", "message"),
     [
-        (".yaml", "a: [x]\nb: [y]\na: [z]", "line 3: duplicate group 'a'"),
-        (".json", '{"a": ["x"], "a": ["z"]}', "duplicate group 'a'"),
+        (".yaml", "a: [x]\nb: [y]\na: [z]", "line 3: the key 'a' is given twice"),
+        (".json", '{"a": ["x"], "a": ["z"]}', "the key 'a' is given twice"),
+        (".yaml", "- a: [x]\n- A: [z]", "line 2: duplicate group 'A'"),
+        (".yaml", "[a, b]: c", "in place of a name"),
         (".yaml", "a: [x]\nb: [y, x]", r"duplicate class 'x'.*'a' \(line 1\).*'b' \(line 2\)"),
         (".yaml", "a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]", r"line 2: the alias \*a"),
         (".yaml", "a: &a [*a]", "alias"),

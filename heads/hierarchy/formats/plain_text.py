@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from heads.hierarchy.delimited import Row, find_delimiter, first_lines, read_rows
-from heads.hierarchy.header import to_sheet
-from heads.hierarchy.names import stem
-from heads.hierarchy.newick import read_newick
+from heads._support.names import stem
+from heads._support.tables import Row, find_delimiter, first_lines, read_rows
+from heads.hierarchy.formats.newick import read_newick
+from heads.hierarchy.formats.records import are_sections
+from heads.hierarchy.formats.tabular import ARROW, read_table, to_table
 from heads.hierarchy.outline import MAX_LISTED, TOP, Edge, Outline
-from heads.hierarchy.sections import are_sections
-from heads.hierarchy.tables import ARROW, read_table
 
 _NEWICK = re.compile(r"\s*(\[[^\]]*\]\s*)*\([^()]*[(,]")
 _DELIMITER = re.compile("[\t;|,]")
@@ -47,13 +46,13 @@ def read_lines(text: str, outline: Outline) -> None:
             return _read_parent_lines(text, outline)
         if delimiter != "\t" and are_sections([line.split()[0] for line in sample]):
             rows = (Row(number, line.split(maxsplit=1)) for number, line in _content_lines(text))
-            return read_table(to_sheet(rows, outline), outline)
+            return read_table(to_table(rows, outline), outline)
         if _is_indented(sample, is_spaced):
             return _read_indented(text, outline)
         for separator in () if is_spaced else _SEPARATORS:
             if _are_paths(sample, separator):
                 return _read_paths(text, separator, outline)
-    return read_table(to_sheet(read_rows(text, outline.source, " " if is_spaced else None), outline), outline)
+    return read_table(to_table(read_rows(text, outline.source, " " if is_spaced else None), outline), outline)
 
 
 def read_markdown(text: str, outline: Outline) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from heads._support.errors import InputError
-from heads.hierarchy.names import stem
+from heads._support.names import stem
 from heads.hierarchy.outline import TOP, Outline
 
 _TOKEN = re.compile(

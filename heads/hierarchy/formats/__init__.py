@@ -1,11 +1,11 @@
-"""From the path of a tree file to its outline."""
+"""The files that trees are written in. Each format's reader fills an ``Outline``."""
 
 from pathlib import Path
 
 from heads._support.documents import MAX_BYTES, MAX_EXPORT_BYTES, read_text, refuse_spreadsheet
-from heads.hierarchy.documents import read_json, read_json_lines, read_yaml
-from heads.hierarchy.lines import read_lines, read_markdown
-from heads.hierarchy.newick import read_newick
+from heads.hierarchy.formats.newick import read_newick
+from heads.hierarchy.formats.plain_text import read_lines, read_markdown
+from heads.hierarchy.formats.yaml_json import read_json, read_json_lines, read_yaml
 from heads.hierarchy.outline import Outline
 
 READERS = {

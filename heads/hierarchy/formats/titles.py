@@ -1,7 +1,11 @@
 """What the title of a column, or the key of a record, says about its values."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import zip_longest
+
+from heads._support.tables import Table, filled
 
 
 def _set(text: str) -> frozenset[str]:
@@ -45,6 +49,37 @@ def words(title: str) -> frozenset[str]:
     """The words of ``parent_id``, ``parentId`` or ``Parent ID``, in lower case."""
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", title.replace("#", " no "))
     return frozenset(re.findall("[a-z]+", spaced.lower()))
+
+
+def titled(table: Table, wanted: Iterable[str]) -> list[int]:
+    """The columns whose title holds one of the ``wanted`` words."""
+    return [i for i in table.all if not words(table.titles[i]).isdisjoint(wanted)]
+
+
+def is_header(at: int, rows: list[list[str]], is_shared: bool) -> bool:
+    """Whether row ``at`` of a table's first ``rows`` holds titles. It may share a name with the tree."""
+    columns = list(zip_longest(*rows, fillvalue=""))
+    cells, size = [column[at] for column in columns], filled(rows[at])
+    others = [column[:at] + column[at + 1 :] for column in columns]
+    known = sum(map(_is_title, cells, others))
+    numbers = list(map(str, range(size)))  # pandas numbers the columns, and gives its index no title.
+    if known == size or (at == 0 and rows[0] == ["", *numbers]):
+        return True
+    # Unknown words need more signs. A caption above the header fills few cells.
+    if any(2 * filled(above) >= size for above in rows[:at]):
+        return False
+    if is_shared or 2 * size < len(cells):
+        return known > 2
+    indices = [cell for cell, below in zip(cells, others, strict=True) if all(map(str.isdecimal, below))]
+    is_above_index = len(rows) > 2 and len(cells) > 2 and not all(map(str.isdecimal, indices))
+    return known > 0 or is_above_index or cells == numbers
+
+
+def _is_title(cell: str, others: Iterable[str]) -> bool:
+    """A word such as "class" is a title, but "class_1" above "class_2" is a name."""
+    known = words(cell) & HEADER
+    is_bare = known == words(cell) and not re.search(r"\d", cell)
+    return bool(known) and (is_bare or not any(known & words(other) for other in others))
 
 
 def rank(title: str) -> tuple[int, int] | None:

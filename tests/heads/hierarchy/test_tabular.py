@@ -159,7 +159,7 @@ def test_mistakes_name_the_file_and_the_cause(load, text, message):
         ("group,subgroup,class\n10,1,cat\n10,1,dog\n10,2,wolf\n20,3,car", None),
         ("id,class,group,family\n0,cat,1,10\n1,dog,1,10\n2,wolf,2,10\n3,car,3,20", None),
         ("class,clade,family\ncat,1,10\ndog,1,10\nwolf,2,10\ncar,3,20", "'clade' is read as a level"),
-        ("cat,1,10\ndog,1,10\nwolf,2,10\ncar,3,20", "that starts 1, 1, 2 is read as a level"),
+        ("cat,1,10\ndog,1,10\nwolf,2,10\ncar,3,20", "2 '1' is read as a level"),
         ("class,group,family,legs\ncat,1,10,4\ndog,1,10,3\nwolf,2,10,4\ncar,3,20,0", "'legs' is left out"),
     ],
 )
