@@ -55,9 +55,9 @@ class ImageFolder(ImageLayout):
         if (top := unwrapped(root, images, skip_notes=self.need_labels)) != root:
             self._refuse_other_layouts(top)
         splits, unmatched = self._by_split(top, images)
-        folders = {split: found.prefix for split, found in splits.items() if split in SPELLINGS}
+        self._folders = {split: found.prefix for split, found in splits.items() if split in SPELLINGS}
         options = self.label_columns or {}, self.split_names or {}, self.group_by
-        self._tables = LabelTables(root, files, FileIndex(images), folders, *options)
+        self._tables = LabelTables(root, files, FileIndex(images), self._folders, *options)
         if len((train := splits.get("train", splits["rest"])).by_class) > 1:
             held = (f"{train.prefix}{path.name}/" for path in subfolders(train.folder))
             empty = [folder for folder in held if not holds_any(folder, images)]
@@ -195,7 +195,7 @@ class ImageFolder(ImageLayout):
         val, test = given and sets[given], last and sets[last]
         loose = None if self.need_labels else ImageFiles(root, train.loose + extra) or None
         source = ImageSource(classes, sets[train], val, test, loose, tree, read_as=self._read_as())
-        if given and given.folder != train.folder and sets[given].name(0).startswith(given.prefix):
+        if given and given.prefix in self._folders.values() and sets[given].name(0).startswith(given.prefix):
             return replace(source, validation_source=f"the folder {given.prefix}")
         return source
 
