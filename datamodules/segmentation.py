@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +11,23 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.base import DataModule
-from datamodules.images import mask_folder  # noqa: F401 (registers the layout)
-from datamodules.images.cityscapes import Cityscapes
-from datamodules.images.colours import official_colours
-from datamodules.images.crops import Crops, RandomCrop, WholeImages
-from datamodules.images.mask_encoding import check_palettes
-from datamodules.images.masks import Encoding, FolderOptions, MaskedImages, MaskLayout, paths
+from datamodules.dense import DenseData
+from datamodules.images import cityscapes, mask_folder  # noqa: F401 (the layouts)
+from datamodules.images.masks.crops import Crops, RandomCrop, WholeImages
+from datamodules.images.masks.encoding import as_mask, check_masks, check_palettes
+from datamodules.images.masks.layout import FolderOptions, MaskedImages, MaskLayout, paths
 from datamodules.images.reading import Decoding
 from datamodules.images.scanning import check_images
 from datamodules.images.transforms import evaluation_transform
 from datamodules.inventory import Item, file_items
+from datamodules.label_table import Encoding
 from datamodules.samples import scenes
-from datamodules.splits import missing_split
+from datamodules.splits import SPELLINGS, missing_split
 from heads._support.atomic import write_picture
-from heads._support.errors import InputError, some
-
-SPLITS = ("train", "val", "test")
+from heads._support.errors import InputError, some, unknown
 
 
-class SegmentationData(DataModule):
+class SegmentationData(DenseData):
     """Samples of ``image`` (uint8, (3, H, W), RGB), ``target`` (``IGNORE_INDEX`` where void) and ``index``.
 
     Evaluation is on whole images, one at a time by default. Its samples also have ``size``, the
@@ -49,6 +47,7 @@ class SegmentationData(DataModule):
         image_suffix: What each image's name ends in and its mask's does not, such as _sat or .jpg.
         mask_suffix: What each mask's name ends in, such as _labelIds or .png. Other files are no masks.
         split_names: Your names for the splits' folders or lists, as in {train: fold1, val: fold2}.
+            With null there is no such split.
         split_lists: The folder with the train.txt and val.txt that list each split's images.
         class_list: The list of classes or table of colours, if it is not classes.txt or another usual name.
         class_columns: Its columns by title or number from 1, as in {name: Name, value: Idx, colour: 'R,G,B'}.
@@ -58,7 +57,7 @@ class SegmentationData(DataModule):
         white_level: The value that is white in images of more than 8 bits, such as 4095 for 12 bits.
     """
 
-    labelled = "pixels"
+    sample, labelled = "image", "pixels"
 
     def __init__(
         self,
@@ -73,7 +72,7 @@ class SegmentationData(DataModule):
         masks: str | None = None,
         image_suffix: str | None = None,
         mask_suffix: str | None = None,
-        split_names: dict[str, str | int] | None = None,
+        split_names: dict[str, str | int | None] | None = None,
         split_lists: str | None = None,
         class_list: str | None = None,
         class_columns: dict[str, str | int] | None = None,
@@ -84,63 +83,50 @@ class SegmentationData(DataModule):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        layout = MaskLayout.named(dataset)
+        for split in (split_names or {}).keys() - SPELLINGS.keys():
+            raise unknown("split in data.split_names", split, SPELLINGS)
         self.eval_batch_size = self.eval_batch_size or 1
-        self.preprocessing = {"max_size": max_size}
-        self._transform = evaluation_transform(self.preprocessing)
+        self._transform = evaluation_transform({"max_size": max_size})
         self._crop = RandomCrop(crop_size, scale, color_jitter)
         decoding = Decoding(bands, white_level)
+        layout = MaskLayout.named(dataset)
         if self.root is None:
-            self.sample_notice = scenes.NOTICE
-        reader = layout(self.root, val_fraction, split_seed) if self.root else Cityscapes(scenes.folder())
-        reader.group_by = self.group_by
-        reader.options = FolderOptions(
-            images,
-            masks,
-            image_suffix,
-            mask_suffix,
-            split_names,
-            split_lists,
-            class_list,
-            class_columns,
-            void,
-            mask_encoding,
-        )
-        self.source = reader.open().holding_out(self.holdout, self.group_by)
-        for files in self.source.splits.values():
-            files.images.decoding = decoding
-        self.own_hierarchy = self.source.hierarchy
-        self._targets = self.use_labels(self.source.table.classes)
-        self._training_table = self.source.table.relabelled(self._targets, len(self.classes))
-        self._table = table = self.source.table.relabelled(
-            self.without_groups(self._targets), len(self.classes)
-        )
-        self.read_as = self.source.read_as or reader.title or type(reader).__name__
-        if self.source.validation is None:
-            self.note_draw(self.holdout or val_fraction, "the training images")
-        else:
-            self.validation_source = self.source.validation
+            layout, self.sample_notice = cityscapes.Cityscapes, scenes.NOTICE
+        reader = layout(self.root or scenes.folder(), val_fraction, split_seed)
+        files = (images, masks, image_suffix, mask_suffix, split_names, split_lists)
+        reader.options = FolderOptions(*files, class_list, class_columns, void, mask_encoding)
+        reader.left_out = self.left_out
+        self.source = source = reader.open()
+        self.read_as = source.read_as or reader.title or layout.__name__
+        self.own_hierarchy, self.validation_source = source.hierarchy, source.validation
+        for split_files in source.splits.values():
+            split_files.images.decoding = decoding
+        if "val" not in source.splits:
+            self._hold_out(val_fraction, split_seed, source.train_folder)
+        if self.holdout:
+            self._hold_out(self.holdout, seed=0)
+
+        targets = self.use_table(source.table)
         self.preprocessing |= {
-            "mask_values": table.values,
-            "void_values": table.void,
+            "max_size": max_size,
+            "mask_values": self.table.values,
+            "void_values": self.table.void,
             **decoding.preprocessing,
-            **self.group_values(self._targets, self.source.table.values),
         }
-        self.colours = table.palette or official_colours(self.classes)
-        if table.palette:
-            self.preprocessing["mask_colours"] = table.palette
+        if self.table.palette:
+            self.preprocessing["mask_colours"] = self.table.palette
         self._tested = self._files(self.test_split).images
-        self._sizes, self._counts = self._survey(decoding)
+        self._survey(decoding, torch.tensor(targets))
         self._check_counts()
 
     def split(self, name: str) -> Dataset:
         if name == "train":
-            return Crops(self._files(name), self._training_table, self._crop, self.preprocessing["max_size"])
+            return Crops(self._files(name), self.training_table, self._crop, self.preprocessing["max_size"])
         return self.unaugmented(name)
 
     def unaugmented(self, name: str) -> Dataset:
         """A split as evaluation reads it, even ``train``."""
-        return WholeImages(self._files(name), self._table, self._transform)
+        return WholeImages(self._files(name), self.table, self._transform)
 
     def label_counts(self) -> Tensor:
         return self._counts["train"]
@@ -149,14 +135,14 @@ class SegmentationData(DataModule):
         return self._counts[name] if name in self._counts else super().class_counts(name)
 
     def split_sizes(self) -> dict[str, int]:
-        return {name: len(self._files(name).images) for name in SPLITS if name in self.source.splits}
+        return {name: len(self._files(name).images) for name in SPELLINGS if name in self.source.splits}
 
     def inventory(self) -> Iterator[Item]:
         table = self.source.table
         yield Item("the class list", repr([table.values, table.void, sorted(table.colours.items())]), "")
         for split in ("train", "val"):
-            files = self._files(split)
-            yield from file_items(files.images.names(), split, paths(files.images), paths(files.masks))
+            images, masks = self._files(split).images, self._files(split).masks
+            yield from file_items(images.names(), split, paths(images), paths(masks), self.groups.get(split))
 
     def sample_name(self, index: int) -> str:
         return self._tested.name(index)
@@ -166,39 +152,43 @@ class SegmentationData(DataModule):
         name, size = self.sample_name(index), self._sizes[self.test_split][index].tolist()
         if list(labels.shape) != size:
             raise ValueError(f"The labels of {name} have the shape {list(labels.shape)}; expected {size}.")
-        write_picture(folder / self.source.prediction_name(name), self._table.mask(labels.cpu().numpy()))
+        mask = as_mask(labels.cpu().numpy(), self.table)
+        write_picture(folder / self.source.prediction_name(name), mask)
 
     def _files(self, split: str) -> MaskedImages:
         if split not in self.source.splits:
             raise missing_split(self.root, split)
         return self.source.splits[split]
 
-    def _survey(self, decoding: Decoding) -> tuple[dict[str, np.ndarray], dict[str, Tensor]]:
-        """Check every file in use, and give each split's image sizes and pixels per target."""
-        table, splits = (
-            self.source.table,
-            {name: self._files(name) for name in ("train", "val", self.test_split)},
-        )
+    def _hold_out(self, fraction: float, seed: int, folder: str = "") -> None:
+        train = self.source.splits["train"]
+        names = [name.removeprefix(folder) for name in train.images.names()]
+        drawn = {split: train.select(rows) for split, rows in self.draw(names, names, fraction, seed).items()}
+        self.source = replace(self.source, splits=self.source.splits | drawn)
+
+    def _survey(self, decoding: Decoding, targets: Tensor) -> None:
+        """Check every file in use, and note each split's image sizes and its pixels of each target."""
+        splits = {name: self._files(name) for name in ("train", "val", self.test_split)}
         every = check_images([path for files in splits.values() for path in paths(files.images)], decoding)
         ends = np.cumsum([len(files.images) for files in splits.values()])
-        sizes = dict(zip(splits, np.split(every, ends[:-1]), strict=True))
-        surveys = {name: files.survey(table) for name, files in splits.items() if files.masks}
-        for name, survey in surveys.items():
-            _check_sizes(splits[name], sizes[name], survey.sizes)
-        masks = [path for name in surveys for path in paths(splits[name].masks)]
-        check_palettes(table, masks, np.concatenate([survey.colours for survey in surveys.values()]))
+        self._sizes = sizes = dict(zip(splits, np.split(every, ends[:-1]), strict=True))
+        self._counts: dict[str, Tensor] = {}
+        masks, colours, used = [], [], targets >= 0
+        for name, files in splits.items():
+            if files.masks:
+                mask_sizes, pixels, shown = check_masks(paths(files.masks), self.source.table)
+                _check_sizes(files, sizes[name], mask_sizes)
+                self._counts[name] = torch.zeros(self.target_count, dtype=torch.long)
+                self._counts[name][targets[used]] = torch.from_numpy(pixels.sum(0))[used]
+                masks += paths(files.masks)
+                colours.append(shown)
+        check_palettes(self.source.table, masks, np.concatenate(colours))
         for name in dict.fromkeys(("val", self.test_split)):
             if self.eval_batch_size != 1 and (sizes[name] != sizes[name][0]).any():
                 raise InputError(
                     f"data.eval_batch_size is {self.eval_batch_size}, but the {name} images differ in size "
                     "and cannot share a batch. Use 1."
                 )
-        return sizes, {name: self._by_target(survey.counts.sum(0)) for name, survey in surveys.items()}
-
-    def _by_target(self, by_label: np.ndarray) -> Tensor:
-        targets, counts = np.array(self._targets), np.zeros(self.target_count, by_label.dtype)
-        counts[targets[targets >= 0]] = by_label[targets >= 0]
-        return torch.from_numpy(counts)
 
     def _check_counts(self) -> None:
         counts = {split: by_target[: len(self.classes)] for split, by_target in self._counts.items()}
@@ -206,14 +196,10 @@ class SegmentationData(DataModule):
         if len(self.classes) - len(absent) < 2:
             raise InputError(
                 f"The training masks in {self.root} hold fewer than two classes: none has {some(absent)}.\n"
-                f"{self.source.table.advice}"
+                f"{self.table.advice}"
             )
         if "val" not in counts or not counts["val"].any():
-            useless = "void or has only a group" if self.coarse_labels else "void"
-            raise InputError(
-                f"Every pixel of the validation masks in {self.root} is {useless}.\n"
-                f"{self.source.table.advice}"
-            )
+            raise InputError(f"No validation mask in {self.root} holds any class.\n{self.table.advice}")
         if absent:
             notice = f"No training mask has {some(absent, 8)}."
             if self.source.table.values == list(range(len(self.classes))) and absent[-1] == self.classes[-1]:

@@ -1,13 +1,34 @@
-"""The colours in which classes are shown."""
+"""The classes of the public datasets, and the colours in which any classes are shown."""
 
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from datamodules.images.cityscapes import CLASSES
-
-CITYSCAPES = {name: colour for name, (_, colour) in CLASSES.items()}
+_CITYSCAPES = {
+    "road": (7, (128, 64, 128)),
+    "sidewalk": (8, (244, 35, 232)),
+    "building": (11, (70, 70, 70)),
+    "wall": (12, (102, 102, 156)),
+    "fence": (13, (190, 153, 153)),
+    "pole": (17, (153, 153, 153)),
+    "traffic light": (19, (250, 170, 30)),
+    "traffic sign": (20, (220, 220, 0)),
+    "vegetation": (21, (107, 142, 35)),
+    "terrain": (22, (152, 251, 152)),
+    "sky": (23, (70, 130, 180)),
+    "person": (24, (220, 20, 60)),
+    "rider": (25, (255, 0, 0)),
+    "car": (26, (0, 0, 142)),
+    "truck": (27, (0, 0, 70)),
+    "bus": (28, (0, 60, 100)),
+    "train": (31, (0, 80, 100)),
+    "motorcycle": (32, (0, 0, 230)),
+    "bicycle": (33, (119, 11, 32)),
+}
+"""The label id and the colour of each training class, in the order of the training ids."""
+CITYSCAPES_IDS = {name: label_id for name, (label_id, _) in _CITYSCAPES.items()}
+CITYSCAPES = {name: colour for name, (_, colour) in _CITYSCAPES.items()}
 CAMVID = {
     "sky": (128, 128, 128), "building": (128, 0, 0), "pole": (192, 192, 128), "road": (128, 64, 128),
     "pavement": (0, 0, 192), "tree": (128, 128, 0), "sign": (192, 128, 128), "fence": (64, 64, 128),

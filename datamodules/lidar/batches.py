@@ -1,7 +1,8 @@
-"""From a scan's points to what the network takes."""
+"""From a scan's points, mixed and moved in training, to what the network takes."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Dataset
 
+from datamodules.label_table import LabelTable
 from datamodules.lidar.formats import Scan, ScanFormat, returned
-from datamodules.lidar.mixing import PolarMix
-from datamodules.lidar.scans import LabelReader, ScanLayout
+from datamodules.lidar.scans import ScanLayout
 from heads._support.errors import unknown
 
 # Rotations about z and flips change none of these. The divisors bring them near the intensity's spread.
@@ -20,8 +21,39 @@ FEATURES: dict[str, Callable[[Tensor], Tensor]] = {
     "height": lambda points: points[:, 2] / 4,
     "range": lambda points: points[:, :2].norm(dim=1) / 50,
 }
+Labelled = tuple[Tensor, Tensor]
+"""A scan's ``(points, 4)`` and their targets."""
+MOST_ADDED = 0.05
+"""The share by which pasting may grow a scan on average, and with it a step. This limit is ours."""
 
 
+@dataclass(frozen=True)
+class PolarMix:
+    """PolarMix (Xiao et al., 2022), with torch's global generator. Every point keeps its range and height.
+
+    Args:
+        swap: The chance that the other scan replaces a random half of the circle around the sensor.
+        pasted: The targets whose points the other scan adds three times: in place, turned about z by up
+            to 120 degrees, and turned by 120 to 240. Past ``MOST_ADDED``, copies are left out at random.
+    """
+
+    swap: float
+    pasted: tuple[int, ...]
+
+    def __call__(self, scan: Labelled, other: Labelled) -> Labelled:
+        chance, side, first, second, *draws = torch.rand(7).tolist()
+        parts = [scan]
+        if chance < self.swap:
+            parts = [_rows(scan, ~_faces(scan[0], side)), _rows(other, _faces(other[0], side))]
+        objects, target = _rows(other, torch.isin(other[1], other[1].new_tensor(self.pasted)))
+        for turn, draw in zip((0, first / 3, (1 + second) / 3), draws, strict=True):
+            if draw * 3 * len(objects) < MOST_ADDED * len(scan[0]):
+                parts.append((_turned(objects, turn), target))
+        points, targets = zip(*parts, strict=True)
+        return torch.cat(points), torch.cat(targets)
+
+
+@dataclass(eq=False)
 class Scans(Dataset):
     """A scan's ``index``, and each point's ``features``, voxel ``coordinates`` and, if any, ``target``.
 
@@ -33,17 +65,14 @@ class Scans(Dataset):
         mix: Before that, mixes each scan with another of ``scans``, which must all have labels.
     """
 
-    def __init__(
-        self,
-        scans: Sequence[Scan],
-        preprocessing: Mapping[str, Any],
-        read_labels: LabelReader | None = None,
-        augment: Callable[[Tensor], Tensor] | None = None,
-        mix: PolarMix | None = None,
-    ) -> None:
-        self.scans, self.preprocessing = scans, preprocessing
-        self.read_labels, self.augment, self.mix = read_labels, augment, mix
-        self.format = saved_format(preprocessing)
+    scans: Sequence[Scan]
+    preprocessing: Mapping[str, Any]
+    table: LabelTable
+    augment: Callable[[Tensor], Tensor] | None = None
+    mix: PolarMix | None = None
+
+    def __post_init__(self) -> None:
+        self.format = saved_format(self.preprocessing)
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -66,7 +95,7 @@ class Scans(Dataset):
         """The points that have a return, and their targets or ``None``."""
         points, labels = self.points(index), self.scans[index].labels
         kept = returned(points)
-        return points[kept], self.read_labels(labels, kept) if self.read_labels and labels else None
+        return points[kept], self.format.read_targets(labels, self.table, kept) if labels else None
 
 
 def saved_format(preprocessing: Mapping[str, Any]) -> ScanFormat:
@@ -110,3 +139,18 @@ def collate(samples: list[dict[str, Any]]) -> dict[str, Tensor]:
         "sizes": torch.tensor([len(s["features"]) for s in samples]),
         "index": torch.tensor([s["index"] for s in samples]),
     }
+
+
+def _rows(scan: Labelled, chosen: Tensor) -> Labelled:
+    return scan[0][chosen], scan[1][chosen]
+
+
+def _faces(points: Tensor, turn: float) -> Tensor:
+    """Which points lie within a quarter turn of that direction."""
+    return points[:, 0] * math.cos(math.tau * turn) + points[:, 1] * math.sin(math.tau * turn) > 0
+
+
+def _turned(points: Tensor, turn: float) -> Tensor:
+    cos, sin = math.cos(math.tau * turn), math.sin(math.tau * turn)
+    x, y, z, intensity = points.unbind(1)
+    return torch.stack([cos * x - sin * y, sin * x + cos * y, z, intensity], dim=1)

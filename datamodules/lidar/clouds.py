@@ -68,18 +68,12 @@ class Cloud:
 
     def labels(self, field: str | None) -> np.ndarray:
         """Each point's label id. NaN, which is how CloudCompare leaves a point unlabelled, becomes -1."""
-        values = self.find("label", field)
-        if values is None:
-            raise InputError(
-                f"{self.source} has no label field. {self._listed()}\n"
-                "Name the one that holds the labels with --data.label_field."
-            )
+        remedy = f"{self._listed()}\nName the one that holds the labels with --data.label_field."
+        if (values := self.find("label", field)) is None:
+            raise InputError(f"{self.source} has no label field. {remedy}")
         values = np.where(np.isnan(values), -1.0, values)
         if (odd := values[(values != values.round()) | (np.abs(values) > 2**32)]).size:
-            raise InputError(
-                f"{self.source} has labels that are not whole numbers, such as {odd[0]:g}. {self._listed()}\n"
-                "Name the one that holds the labels with --data.label_field."
-            )
+            raise InputError(f"{self.source} has the label {odd[0]:g}, which is no whole number. {remedy}")
         return values.astype(np.int64)
 
     def has(self, role: str, field: str | None) -> bool:

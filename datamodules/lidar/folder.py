@@ -9,10 +9,10 @@ from datamodules.layouts import register
 from datamodules.left_out import LeftOut
 from datamodules.lidar import clouds
 from datamodules.lidar.labels import label_files
-from datamodules.lidar.scans import Scan, ScanLayout
+from datamodules.lidar.scans import Scan, ScanLayout, ScanOptions
 from datamodules.listing import file_names
-from datamodules.splits import NAME_THEM, SPELLINGS, match_splits
-from heads._support.errors import InputError, left_out
+from datamodules.splits import is_denied, match_splits, plain_split
+from heads._support.errors import InputError
 
 OTHER_SUFFIXES = (".bin", ".e57", ".las", ".laz", ".npy", ".pcap", ".pts", ".ptx", ".xyz")
 
@@ -23,32 +23,23 @@ class ScanFolder(ScanLayout):
 
     title, command = "a folder of scans", "`make nuscenes DATASET=folder`"
 
-    def __init__(self, root: Path) -> None:
-        super().__init__(root)
-        names = scan_names(root, clouds.SUFFIXES)
+    def prepare(self, options: ScanOptions, left_out: LeftOut) -> None:
+        names, own = scan_names(self.root, clouds.SUFFIXES, left_out), options.split_names or {}
         # An archive often unpacks to one folder that holds everything.
         shared = Path(os.path.commonpath([Path(name).parent for name in names] or [Path()])).parts
-        above = takewhile(lambda part: not any(part.lower() in words for words in SPELLINGS.values()), shared)
-        top = "".join(f"{part}/" for part in above)
-        self._top = root / top
-        held = {name[len(top) :].partition("/")[0] for name in names if "/" in name[len(top) :]}
-        try:
-            found = match_splits(self._top, dict.fromkeys(sorted(held), ()), {})
-        except InputError as error:
-            raise InputError(str(error).replace(NAME_THEM, "Put the scans in train/ and val/.")) from None
-        folders = {split: f"{top}{name}/" for split, name in found.items()}
-        self._files = {
-            split: [name for name in names if name.startswith(folder)] for split, folder in folders.items()
-        }
-        others = [name for name in names if not name.startswith(tuple(folders.values()))]
-        if "train" in folders:
-            left_out(f"Scans in {root} outside the splits' folders are left out", others)
-        else:
-            self._files["train"] = others
-        if not self._files["train"]:
-            raise ScanLayout.mismatch(root, f"Found no .pcd or .ply scans to train on in {root}.")
-        self._folders = folders
-        self.validation_source = f"the folder {folders.get('val')}"
+        top = "".join(f"{part}/" for part in takewhile(lambda part: not plain_split(part), shared))
+        self._top = self.root / top
+        held = sorted({name[len(top) :].partition("/")[0] for name in names if "/" in name[len(top) :]})
+        found = match_splits(self._top, dict.fromkeys(held, ()), own)
+        self._folders = {split: f"{top}{name}/" for split, name in found.items()}
+        self._files = {split: [n for n in names if n.startswith(at)] for split, at in self._folders.items()}
+        taken = (*self._folders.values(), *(f"{top}{name}/" for name in held if is_denied(name, own)))
+        if not self._files.setdefault("train", [name for name in names if not name.startswith(taken)]):
+            raise ScanLayout.mismatch(self.root, f"Found no .pcd or .ply scans to train on in {self.root}.")
+        others = sorted(set(names).difference(*self._files.values()))
+        left_out.add(f"Scans in {self.root} outside the splits' folders are left out", others)
+        self.validation_source = f"the folder {self._folders.get('val')}"
+        super().prepare(options, left_out)
 
     def class_files(self) -> list[Path]:
         return super().class_files() or label_files(self._top)
@@ -62,18 +53,15 @@ class ScanFolder(ScanLayout):
                 "Keep one of the two, so that no scan counts twice."
             )
         paths = [self.root / file for file in files]
-        labelled = split != "test" or any(self._has_labels(path) for path in paths[:1])
+        firsts = map(clouds.Cloud.read, paths[:1])
+        labelled = split != "test" or any(first.has("label", self.format.label_field) for first in firsts)
         return [Scan(name, path, path if labelled else None) for name, path in zip(names, paths, strict=True)]
 
-    def _has_labels(self, path: Path) -> bool:
-        return clouds.Cloud.read(path).has("label", self.format.label_field)
 
-
-def scan_names(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+def scan_names(folder: Path, suffixes: tuple[str, ...], left_out: LeftOut | None = None) -> list[str]:
     """The scans in and below ``folder``, as sorted relative paths. Those in other formats are reported."""
-    names = file_names(folder, LeftOut())
-    others = (name for name in names if name.lower().endswith(tuple(set(OTHER_SUFFIXES) - set(suffixes))))
-    left_out(
-        f"Files in {folder} that are not in one of the formats {', '.join(suffixes)} are left out", others
-    )
+    left_out = LeftOut() if left_out is None else left_out
+    names, unread = file_names(folder, left_out), tuple(set(OTHER_SUFFIXES) - set(suffixes))
+    reason = f"Files in {folder} that are not in one of the formats {', '.join(suffixes)} are left out"
+    left_out.add(reason, (name for name in names if name.lower().endswith(unread)))
     return [name for name in names if name.lower().endswith(suffixes)]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from datamodules.label_table import LabelTable
 from datamodules.lidar.clouds import Cloud, check_size, is_cloud
 from heads._support.atomic import write
 from heads._support.errors import InputError
@@ -17,6 +18,7 @@ MAX_RANGE = 1000
 """Metres along an axis. A scan that exceeds it is in other units or another format."""
 MOST_CLIPPED = 0.1
 """The share of a scan's points that may be brighter than the scale, before the scale itself is in doubt."""
+WITHOUT_INTENSITY = "train with --data.features '[height, range]'."
 
 
 class Scan(NamedTuple):
@@ -68,8 +70,8 @@ class ScanFormat:
         """The plain data from which ``ScanFormat(**data)`` makes this again."""
         return asdict(self) | {"submitted": dict(self.submitted), "reserved": list(self.reserved)}
 
-    def count_points(self, scan: Scan) -> int:
-        """The number of points in a headerless scan, once the sizes of its files agree on it."""
+    def check_sizes(self, scan: Scan) -> None:
+        """Refuse a headerless scan unless the sizes of its files agree on the number of points."""
         size = scan.path.stat().st_size
         points, rest = divmod(size, 4 * self.columns)
         labels = scan.labels and scan.labels.stat().st_size / np.dtype(self.label_type).itemsize
@@ -88,13 +90,12 @@ class ScanFormat:
                 f"{scan.labels} has {labels:,.10g} labels, but {scan.path} has {points:,} points.\n"
                 f"One of them is cut short, or they belong to different scans. {remedy}"
             )
-        return points
 
     def read_values(self, scan: Scan, with_intensity: bool = True) -> np.ndarray:
         """x, y, z and, if the file has one, the intensity, all unchecked."""
         if is_cloud(scan.path):
             return Cloud.read(scan.path).points(self.intensity_field, with_intensity)
-        self.count_points(scan)
+        self.check_sizes(scan)
         return np.fromfile(scan.path, "<f4").reshape(-1, self.columns)[:, :4]
 
     def read_points(self, scan: Scan, intensity_scale: float | None) -> Tensor:
@@ -102,65 +103,49 @@ class ScanFormat:
         return self.checked(self.read_values(scan, intensity_scale is not None), intensity_scale, scan.path)
 
     def checked(
-        self,
-        values: np.ndarray,
-        intensity_scale: float | None,
-        source: object,
-        options: str = "--data.",
+        self, values: np.ndarray, scale: float | None, source: object, options: str = "--data."
     ) -> Tensor:
         """``(points, 4)``: x, y and z in metres, and the intensity from 0 to 1, which is 0 without a scale.
 
         Messages call the points ``source``, and start the names of options with ``options``.
         """
-        if intensity_scale is None:
-            values, intensity_scale = np.pad(values[:, :3], ((0, 0), (0, 1))), 1
+        if scale is None:
+            values, scale = np.pad(values[:, :3], ((0, 0), (0, 1))), 1
         if values.shape[1] < 4:
-            raise InputError(
-                f"{source} has no intensity, which is one of the model's features.\nExport it with the "
-                "intensity, or train with --data.features '[height, range]'."
-            )
+            raise InputError(f"{source} has no intensity.\nExport it with one, or {WITHOUT_INTENSITY}")
         missing = ~np.isfinite(values[:, :3]).all(1) & (not self.strict)
-        intensity, bright = values[:, 3], ~missing & (values[:, 3] > intensity_scale)
+        bright = ~missing & (values[:, 3] > scale)
         if not self.strict and bright.sum() <= MOST_CLIPPED * (~missing).sum():
             bright[:] = False
         headerless = isinstance(source, Path) and not is_cloud(source)
         columns = f" If a point is not {self.columns} float32 values, set {options}columns." * headerless
-        for invalid, problem, remedy in (
-            (~np.isfinite(values).all(1), "a non-finite coordinate or intensity", "Remove those points."),
-            (
-                (np.abs(values[:, :3]) > MAX_RANGE).any(1),
-                f"a coordinate beyond {MAX_RANGE:,}",
-                "Give metres from the sensor, not millimetres or map coordinates.",
-            ),
-            (
-                intensity < 0,
-                f"an intensity outside 0 to {intensity_scale:g}",
-                "Shift the intensities to start at 0, or train with --data.features '[height, range]'.",
-            ),
-            (
-                bright,
-                f"an intensity outside 0 to {intensity_scale:g}",
-                f"Set {options}intensity_scale to the sensor's largest.",
-            ),
-        ):
+
+        def refuse(invalid: np.ndarray, problem: str, remedy: str) -> None:
             if (bad := np.flatnonzero(invalid & ~missing)).size:
                 first = ", ".join(f"{value:g}" for value in values[bad[0]])
                 raise InputError(
                     f"{source} has {problem} at {len(bad):,} of {len(values):,} points. "
                     f"The first is point {bad[0]}: ({first}).\n{remedy}{columns}"
                 )
+
+        far, outside = (np.abs(values[:, :3]) > MAX_RANGE).any(1), f"an intensity outside 0 to {scale:g}"
+        refuse(~np.isfinite(values).all(1), "a non-finite coordinate or intensity", "Remove those points.")
+        refuse(far, f"a coordinate beyond {MAX_RANGE:,}", "Give positions in metres from the sensor.")
+        refuse(values[:, 3] < 0, outside, f"Shift the intensities to start at 0, or {WITHOUT_INTENSITY}")
+        refuse(bright, outside, f"Set {options}intensity_scale to the sensor's largest.")
         points = np.array(values[:, :4], np.float32)
-        points[:, 3] = np.where(missing, 0, points[:, 3].clip(max=intensity_scale)) / np.float32(
-            intensity_scale
-        )
+        points[:, 3] = np.where(missing, 0, points[:, 3].clip(max=scale)) / np.float32(scale)
         return torch.from_numpy(points)
 
-    def read_ids(self, path: Path) -> np.ndarray:
-        """The label id of each point. It is -1 where a label field leaves the point unlabelled."""
+    def read_targets(self, path: Path, table: LabelTable, kept: Tensor | None = None) -> Tensor:
+        """The targets of the ``kept`` points, by default of all. The others' labels may hold anything."""
         if is_cloud(path):
-            return Cloud.read(path).labels(self.label_field)
-        # Above its lower 16 bits, a label holds an instance number.
-        return np.fromfile(path, self.label_type).astype(np.uint16).astype(np.int64)
+            ids = Cloud.read(path).labels(self.label_field)
+        else:  # Above its lower 16 bits, a label holds an instance number.
+            ids = np.fromfile(path, self.label_type).astype(np.uint16).astype(np.int64)
+        if kept is not None and len(ids) != len(kept):
+            raise InputError(f"{path} has {len(ids):,} labels, but its scan has {len(kept):,} points.")
+        return torch.from_numpy(table.checked_targets(ids if kept is None else ids[kept.numpy()], path))
 
     def write_labels(self, labels: Tensor, path: Path) -> None:
         """Write class indices as a submission's ids, and negative ones as ``void``."""

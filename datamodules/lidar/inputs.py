@@ -14,9 +14,9 @@ from datamodules.lidar.batches import saved_format, used_scale
 from datamodules.lidar.clouds import Cloud, check_size, is_cloud
 from datamodules.lidar.folder import OTHER_SUFFIXES
 from datamodules.lidar.formats import Scan
-from datamodules.lidar.intensity import too_dim
+from datamodules.lidar.intensity import largest_intensity, too_dim
 from datamodules.lidar.nuscenes import NuScenes
-from datamodules.lidar.semantickitti import SemanticKitti
+from datamodules.lidar.sequences import SemanticKitti
 from heads._support.errors import InputError
 
 
@@ -41,12 +41,8 @@ class ScanReader:
             raise InputError(f"columns is {columns}; a point has at least 3 values: x, y and z.")
         if intensity_scale is not None and not 0 < intensity_scale < math.inf:
             raise InputError(f"intensity_scale is {intensity_scale}; it must be a positive number.")
-        self.format = saved_format(preprocessing)
-        self.columns, self.given_scale, self.trained_scale = (
-            columns,
-            intensity_scale,
-            used_scale(preprocessing),
-        )
+        self.format, self.trained_scale = saved_format(preprocessing), used_scale(preprocessing)
+        self.columns, self.given_scale = columns, intensity_scale
         # A model that was trained on dim scans must take them. The first checkpoints do not say if they were.
         self._takes_dim_files = preprocessing.get("dim_scans", "scan_files" not in preprocessing)
 
@@ -100,11 +96,9 @@ class ScanReader:
         lenient = replace(self.format, columns=columns, strict=False)
         points = lenient.checked(values, scale, source, "--")
         exempt = self.given_scale or (self._takes_dim_files and columns == self.format.columns)
-        if scale and not exempt:
-            largest = values[:, 3].max(initial=0, where=np.isfinite(values).all(1))
-            if too_dim(largest, scale):
-                raise InputError(
-                    f"The intensities in {source} reach only {largest:g} of {scale:g}: set --intensity_scale "
-                    "to the sensor's largest."
-                )
+        if scale and not exempt and too_dim(largest := largest_intensity(values), scale):
+            raise InputError(
+                f"The intensities in {source} reach only {largest:g} of {scale:g}: set --intensity_scale "
+                "to the sensor's largest."
+            )
         return points

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.class_lists.class_list import find_class_lists, read_class_list
-from datamodules.class_lists.columns import Columns
+from datamodules.label_table import LARGEST_ID
 from datamodules.listing import entries
 from heads._support.documents import parse_yaml, read_text
 from heads._support.errors import InputError
 
-LARGEST_ID = 2**16 - 1
 _VOID_NAMES = ("ignore", "void", "unlabeled", "unlabelled")
 _YAML = (".yaml", ".yml")
 _LABELS_KEY = re.compile(rb"(?m)^[^\w\s#]*labels[\"' ]*:")
@@ -29,7 +28,7 @@ class Labels:
         class_of_id: The class of every id, or ``None`` where it is ignored.
         names: The name of each id, before any are merged into one class.
         splits: The sequences of ``train``, ``val`` and ``test``, where the source lists them.
-        colours: The RGB colour of each id, where the source has them.
+        colours: The id of each RGB colour, where the source has them.
     """
 
     source: str
@@ -37,7 +36,7 @@ class Labels:
     class_of_id: Mapping[int, str | None]
     names: Mapping[int, str] = field(default_factory=dict)
     splits: Mapping[str, list[Any]] = field(default_factory=dict)
-    colours: Mapping[int, list[int]] = field(default_factory=dict)
+    colours: Mapping[tuple[int, ...], int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: str, ids: Mapping[str, tuple[int, ...]], ignored: tuple[int, ...]) -> "Labels":
@@ -52,14 +51,13 @@ def label_files(folder: Path) -> list[Path]:
     return find_class_lists(folder) or [path for path in yaml_files if _LABELS_KEY.search(path.read_bytes())]
 
 
-def read_labels(path: Path, columns: Columns | None = None) -> Labels:
+def read_labels(path: Path, columns: Mapping[str, str | int] | None = None) -> Labels:
     if path.suffix.lower() in _YAML:
         labels = _read_yaml(path)
     else:
         table = read_class_list(path, columns)
         names = dict(zip(table.values, table.classes, strict=True))
-        labels = _merged(path, names, dict.fromkeys(table.void) | names)
-        labels = replace(labels, colours={label: list(colour) for colour, label in table.colours.items()})
+        labels = replace(_merged(path, names, dict.fromkeys(table.void) | names), colours=table.colours)
     if len(labels.submitted) < 2:
         raise InputError(f"{path} names fewer than two classes that are not ignored.")
     return labels
@@ -87,28 +85,22 @@ def _read_yaml(path: Path) -> Labels:
             if isinstance(sequences, list)
         }
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        problem = (
-            f"it has no entry for {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        )
+        problem = "it has no entry for " * isinstance(error, KeyError) + " ".join(str(error).split())
         raise InputError(
             f"{path} cannot be read as labels: {problem}.\nExpected `labels:` with lines such as `40: road` "
             "below it and, to merge ids, both `learning_map` and `learning_map_inv`."
         ) from error
     if outside := [label for label in (*names, *class_of_id) if not -1 <= label <= LARGEST_ID]:
         raise InputError(f"{path} lists the id {outside[0]}; ids go from 0 to {LARGEST_ID}.")
-    labels = _merged(path, names, class_of_id, list(first.values()), splits)
+    labels, colours = _merged(path, names, class_of_id, list(first.values())), {}
     with suppress(AttributeError, KeyError, TypeError, ValueError):  # Colours are not worth a refusal.
         listed = {int(label): bytes(map(int, bgr)) for label, bgr in config["color_map"].items()}
-        labels = replace(labels, colours={label: [r, g, b] for label, (b, g, r) in listed.items()})
-    return labels
+        colours = {(r, g, b): n for n, (b, g, r) in listed.items() if n in labels.submitted.values()}
+    return replace(labels, splits=splits, colours=colours)
 
 
 def _merged(
-    path: Path,
-    names: dict[int, str],
-    class_of_id: Mapping[int, str | None],
-    order: Sequence[int] = (),
-    splits: Mapping[str, list[Any]] | None = None,
+    path: Path, names: dict[int, str], class_of_id: Mapping[int, str | None], order: Sequence[int] = ()
 ) -> Labels:
     """Ids of one name are one class, which takes its place and its id from the first of them in ``order``."""
     kept = {
@@ -120,4 +112,4 @@ def _merged(
     for label in [*order, *sorted(kept)]:
         if name := kept.get(label):
             submitted.setdefault(name, label)
-    return Labels(str(path), submitted, kept, names, splits or {})
+    return Labels(str(path), submitted, kept, names)

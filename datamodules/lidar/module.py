@@ -3,30 +3,30 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from datamodules.base import DataModule
-from datamodules.holdout import check_fraction, divide, find_groups
-from datamodules.images.colours import official_colours
+from datamodules.dense import DenseData
+from datamodules.holdout import check_fraction
 from datamodules.inventory import Item, file_items
-from datamodules.lidar.batches import FEATURES, Scans, collate, rotate_flip_scale, used_scale
+from datamodules.lidar.batches import FEATURES, PolarMix, Scans, collate, rotate_flip_scale, used_scale
 from datamodules.lidar.clouds import is_cloud
+from datamodules.lidar.folder import ScanFolder
 from datamodules.lidar.formats import returned
-from datamodules.lidar.intensity import choose_scale
-from datamodules.lidar.mixing import PolarMix
+from datamodules.lidar.intensity import choose_scale, survey, too_dim
 from datamodules.lidar.nuscenes import NuScenes
-from datamodules.lidar.scans import LabelReader, Scan, ScanLayout, ScanOptions, check_files
-from datamodules.samples import scans as sample
+from datamodules.lidar.scans import Scan, ScanLayout, ScanOptions, check_files
+from datamodules.samples import scans as generated
+from datamodules.splits import check_split_names
 from heads import IGNORE_INDEX
-from heads._support.errors import InputError, left_out, unknown
+from heads._support.errors import InputError, unknown
 
 
-class LidarData(DataModule):
+class LidarData(DenseData):
     """Batches of each point's ``features``, ``coordinates`` and ``target``, with the scans' ``sizes``.
 
     Args:
@@ -54,10 +54,12 @@ class LidarData(DataModule):
         swap: The share of the training scans that take half of their circle from another one (PolarMix).
         paste: The classes whose points each training scan takes from another one, in three turned copies
             (PolarMix). True is the rarer objects of nuScenes or SemanticKITTI.
+        split_names: Your names for a folder's splits, as in {train: town, val: village}. With null there is
+            no such split.
     """
 
     smallest_batch = 1
-    labelled = "points"
+    sample, labelled = "scan", "points"
 
     def __init__(
         self,
@@ -79,6 +81,7 @@ class LidarData(DataModule):
         jitter: float = 0.0,
         swap: float = 0.0,
         paste: bool | list[str] = False,
+        split_names: dict[str, str | int | None] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(batch_size=batch_size, **kwargs)
@@ -97,64 +100,65 @@ class LidarData(DataModule):
         if columns is not None and columns < 3:
             raise InputError(f"data.columns is {columns}; a point has at least 3 values: x, y and z.")
         check_fraction("val_fraction", val_fraction)
+        check_split_names(split_names)
         self.val_fraction, self.split_seed = val_fraction, split_seed
         self._augment = partial(rotate_flip_scale, scaling=scaling, jitter=jitter) if augment else None
         self._found: dict[str, list[Scan]] = {}
         self.collate = collate
 
-        self.layout = self._open(dataset, version)
-        self.layout.prepare(ScanOptions(class_list, class_columns, columns, label_field, intensity_field))
-        self.own_hierarchy, ids = self.layout.hierarchy, self.layout.format.submitted
-        self._targets = self.use_labels(list(ids))
-        self._format = replace(self.layout.format, submitted={name: ids[name] for name in self.classes})
-        listed = self.layout.labels.colours if self.layout.labels else {}
-        own = [listed[label] for label in self._format.submitted.values() if label in listed]
-        self.colours = own if len(own) == len(self.classes) else official_colours(self.classes)
+        self.layout = layout = self._open(dataset, version)
+        if split_names and not isinstance(layout, ScanFolder):
+            raise InputError(f"data.split_names is for DATASET=folder; {dataset} has its own splits.")
+        options = ScanOptions(class_list, class_columns, columns, label_field, intensity_field, split_names)
+        layout.prepare(options, self.left_out)
+        self.own_hierarchy = layout.hierarchy
+        self.use_table(layout.label_table())
+        submitted = dict(zip(self.table.classes, self.table.values, strict=True))
+        self._format = replace(layout.format, submitted=submitted)
         pasted = self._pasted(paste) if augment else ()
         self._mix = PolarMix(swap, pasted) if augment and (swap or pasted) else None
-        self.preprocessing = {
+        # The test split comes as a download of its own, and is predicted without the others.
+        in_use = ("test",) if self.test_split == "test" else ("train", "val")
+        self.preprocessing |= {
             "scan_format": dataset,
             "scan_files": self._format.to_dict(),
             "voxel_size": voxel_size,
-            **self._choose_features(features, intensity_scale),
-            **self.group_values(self._targets, ids.values()),
         }
+        self._choose_features(features, intensity_scale, in_use)
         self.read_as = self._describe()
-        for split in self._splits_in_use():
-            self._dataset(split)[0]  # One scan shows a wrong format or scale; reading all would take minutes.
+        for split in in_use:  # One scan shows a wrong format or scale; reading all would take minutes.
+            self.unaugmented(split)[0]
 
     def split(self, name: str) -> Scans:
         if name == "train":
-            scans = self._scans(name)
-            return Scans(scans, self.preprocessing, self._read_for_training, self._augment, self._mix)
-        return self._dataset(name)
+            return Scans(self._scans(name), self.preprocessing, self.training_table, self._augment, self._mix)
+        return self.unaugmented(name)
 
     def unaugmented(self, name: str) -> Scans:
-        return self._dataset(name)
+        return Scans(self._scans(name), self.preprocessing, self.table)
 
     def label_counts(self) -> Tensor:
-        counts = torch.zeros(self.target_count, dtype=torch.long)
-        scans = self._dataset("train")
-        for index, scan in enumerate(scans.scans):
+        counts, train = torch.zeros(self.target_count, dtype=torch.long), self.unaugmented("train")
+        for index, scan in enumerate(train.scans):
             assert scan.labels is not None
-            kept = None if self.layout.format.strict else returned(scans.points(index))
-            target = self._read_for_training(scan.labels, kept)
+            kept = None if self._format.strict else returned(train.points(index))
+            target = self._format.read_targets(scan.labels, self.training_table, kept)
             counts += target[target != IGNORE_INDEX].bincount(minlength=len(counts))
         return counts
 
     def inventory(self) -> Iterator[Item]:
         yield Item("the class list", repr(sorted(self.layout.class_of_id().items())), "")
         for split in ("train", "val"):
-            names, files, labels = zip(*((s.name, s.path, s.labels) for s in self._scans(split)), strict=True)
-            yield from file_items(names, split, files, labels)
+            names, files, labels = zip(*self._scans(split), strict=True)
+            yield from file_items(names, split, files, labels, self.groups.get(split))
 
     def sample_name(self, index: int) -> str:
         return self._scans(self.test_split)[index].name
 
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         scan = self._scans(self.test_split)[index]
-        if not self.layout.format.strict:
-            kept = returned(self._dataset(self.test_split).points(index))
+        if not self._format.strict:
+            kept = returned(self.unaugmented(self.test_split).points(index))
             labels = torch.full(kept.shape, IGNORE_INDEX).masked_scatter(kept, labels.cpu())
         self._format.write_labels(labels, self.layout.prediction_path(scan, self.test_split, folder))
 
@@ -164,8 +168,8 @@ class LidarData(DataModule):
     def _open(self, dataset: str, version: str | None) -> ScanLayout:
         layout = ScanLayout.named(dataset)
         if issubclass(layout, NuScenes):
-            self.sample_notice = None if self.root else sample.NOTICE
-            return layout(self.root or sample.folder(), version)
+            self.sample_notice = None if self.root else generated.NOTICE
+            return layout(self.root or generated.folder(), version)
         if self.root is None:
             raise InputError(
                 f"The built-in sample is in nuScenes' layout. Give DATA (--data.root) for {dataset}."
@@ -175,41 +179,29 @@ class LidarData(DataModule):
         return layout(self.root)
 
     def _pasted(self, paste: bool | list[str]) -> tuple[int, ...]:
-        names = (
-            [name for name in self.layout.rare_objects if name in self.classes] if paste is True else paste
-        )
-        if paste is True and not names:
-            left_out(
-                "No class is known to be an object (--data.paste names some), so this is left out",
-                ["pasting"],
-            )
-        for name in names or ():
-            if name not in self.classes:
-                raise unknown("class in data.paste", name, self.classes)
-        return tuple(map(self.classes.index, names or ()))
+        known = [name for name in self.layout.rare_objects if name in self.classes]
+        if paste is True and not known:
+            reason = "No class is known to be an object (--data.paste names some), so this is left out"
+            self.left_out.add(reason, ["pasting"])
+        names = known if paste is True else paste or []
+        for name in set(names).difference(self.classes):
+            raise unknown("class in data.paste", name, self.classes)
+        return tuple(map(self.classes.index, names))
 
-    @cached_property
-    def _read_labels(self) -> LabelReader:
-        return LabelReader(self.layout, self.without_groups(self._targets))
-
-    @cached_property
-    def _read_for_training(self) -> LabelReader:
-        return LabelReader(self.layout, self._targets)
-
-    def _splits_in_use(self) -> tuple[str, ...]:
-        # The test split comes as a download of its own, and is predicted without the others.
-        return ("test",) if self.test_split == "test" else ("train", "val")
-
-    def _choose_features(self, features: list[str], scale: float | None) -> dict[str, Any]:
-        """The features that the scans have, and their intensity scale."""
-        splits = self._splits_in_use() if self.layout.format.published else ("train", "val")
-        scans = [scan for split in splits for scan in self._scans(split)]
-        read_labels = self._read_labels if any(scan.labels for scan in scans) else None
-        found, dim = choose_scale(scans, self.layout.format, read_labels, scale, "intensity" in features)
-        if found is None:
+    def _choose_features(self, features: list[str], given: float | None, in_use: tuple[str, ...]) -> None:
+        """Note in ``preprocessing`` the features that the scans have, and their intensity scale."""
+        form, wanted = self.layout.format, "intensity" in features
+        scans = [s for split in (in_use if form.published else ("train", "val")) for s in self._scans(split)]
+        brightest = survey(scans, form, self.table, given, wanted)
+        scale = choose_scale(brightest, form, given)
+        if scale and too_dim(max(brightest.values()), scale):
+            self.preprocessing["dim_scans"] = True
+        if wanted and not scale:
+            reason = "The scans have no intensity (--data.intensity_field names it), so this is left out"
+            self.left_out.add(reason, ["the feature intensity"])
             features = [name for name in features if name != "intensity"] or ["height", "range"]
-        scale = found or scale or self.layout.format.intensity_scale or 1.0
-        return {"features": features, "intensity_scale": scale} | ({"dim_scans": True} if dim else {})
+        self.preprocessing["features"] = features
+        self.preprocessing["intensity_scale"] = scale or given or form.intensity_scale or 1.0
 
     def _describe(self) -> str:
         layout, scale = self.layout, used_scale(self.preprocessing)
@@ -224,40 +216,22 @@ class LidarData(DataModule):
         if split not in self._found:
             found = {split: self.layout.scans(split)} if split == "test" else self._train_and_val()
             for name, scans in found.items():
-                if not scans:
-                    raise InputError(
-                        f"{self.root} has no scan of the {name} split.\n"
-                        "Extract the whole download, with its lists and tables unchanged."
-                    )
-                check_files(scans, self.layout.format)
+                check_files(scans, name, self.layout)
             self._found |= found
         return self._found[split]
 
     def _train_and_val(self) -> dict[str, list[Scan]]:
-        train = self.layout.scans("train")
-        splits = {"train": train, "val": []}
-        if (
-            self.layout.draws_validation or not self.holdout
-        ):  # Holding out needs no official validation scans.
-            splits["val"] = self.layout.scans("val")
-            self.validation_source = self.layout.validation_source
-        if train and not splits["val"] and self.layout.draws_validation:
-            if self.layout.in_sequences and len({scan.name.partition("/")[0] for scan in train}) > 1:
+        layout, train = self.layout, self.layout.scans("train")
+        # Holding out needs no official validation scans.
+        val = layout.scans("val") if layout.draws_validation or not self.holdout else []
+        self.validation_source, splits = layout.validation_source, {"train": train, "val": val}
+        if train and not val and layout.draws_validation:
+            if layout.in_sequences and len({scan.name.partition("/")[0] for scan in train}) > 1:
                 self.group_by = self.group_by or "folder"
-            splits = self._draw(train, self.val_fraction, self.split_seed)
-        return self._draw(splits["train"], self.holdout, seed=0) if train and self.holdout else splits
+            splits = self._hold_out(train, self.val_fraction, self.split_seed)
+        return self._hold_out(splits["train"], self.holdout, seed=0) if train and self.holdout else splits
 
-    def _draw(self, scans: list[Scan], fraction: float, seed: int) -> dict[str, list[Scan]]:
-        if len(scans) < 2:
-            raise InputError(
-                f"{self.root} has one training scan, which leaves none to validate on. Add scans."
-            )
-        groups = find_groups([self.layout.grouped_as(scan) for scan in scans], self.group_by)
-        rows = divide([scan.name for scan in scans], fraction, groups=groups, seed=seed)
-        self.note_draw(fraction, "the training scans")
-        return {split: [scans[row] for row in chosen] for split, chosen in rows.items()}
-
-    def _dataset(self, split: str) -> Scans:
-        scans = self._scans(split)  # First, since it explains a missing split better than the reader would.
-        read_labels = self._read_labels if any(scan.labels for scan in scans) else None
-        return Scans(scans, self.preprocessing, read_labels)
+    def _hold_out(self, scans: list[Scan], fraction: float, seed: int) -> dict[str, list[Scan]]:
+        names, paths = [scan.name for scan in scans], list(map(self.layout.grouped_as, scans))
+        drawn = self.draw(names, paths, fraction, seed)
+        return {split: [scans[row] for row in rows] for split, rows in drawn.items()}

@@ -2,19 +2,20 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TextIO
 
 from datamodules.cache import cached
+from datamodules.images.colours import NUSCENES
 from datamodules.layouts import recognise, register
 from datamodules.lidar.scans import Scan, ScanFormat, ScanLayout, ScanOptions
-from datamodules.lidar.tables import table, table_path
 from heads._support.atomic import write
 from heads._support.errors import InputError
 
-CLASSES = (
-    "barrier", "bicycle", "bus", "car", "construction_vehicle", "motorcycle", "pedestrian", "traffic_cone",
-    "trailer", "truck", "driveable_surface", "other_flat", "sidewalk", "terrain", "manmade", "vegetation",
-)  # fmt: skip
+CLASSES = tuple(NUSCENES)
 CATEGORIES = {
     "noise": None,
     "animal": None,
@@ -62,6 +63,9 @@ _VALIDATION = {
 _TEST = "v1.0-test"
 _INDEXED = ("sensor", "calibrated_sensor", "scene", "sample", "sample_data")
 _GET_LIDARSEG = "Download nuScenes-lidarseg and extract it into the same folder, after the main download."
+LONGEST_ROW = 2**20
+"""Characters. A row of the release has about 500."""
+_BEFORE_FIRST, _BEFORE_NEXT = re.compile(r"\s*\[\s*(?=[^\s\]])"), re.compile(r"\s*,\s*")
 
 
 @register("nuscenes")
@@ -77,9 +81,7 @@ class NuScenes(ScanLayout):
     def __init__(self, root: Path, version: str | None = None) -> None:
         present = [name for name in (*_VALIDATION, _TEST) if (root / name).is_dir()]
         if not present:
-            hint = (
-                "Set DATASET (--data.dataset) to semantickitti for KITTI's layout, or folder for PCD and PLY."
-            )
+            hint = "Choose another DATASET (--data.dataset), such as semantickitti or folder."
             if root.name in (*_VALIDATION, _TEST) and (root / "scene.json").exists():
                 hint = f"Give the folder above it, {root.parent}."
             elif inner := next(root.glob("*/v1.0-*/scene.json"), None):
@@ -107,19 +109,12 @@ class NuScenes(ScanLayout):
             raise InputError(f"{tables / 'lidarseg.json'} is missing: no point has a label.\n{_GET_LIDARSEG}")
         with table(tables, "lidarseg") as rows:
             labels = {row["sample_data_token"]: self.root / row["filename"] for row in rows}
-        held_out = {
-            f"scene-{n:04}" for first, last in _VALIDATION[self.version] for n in range(first, last + 1)
-        }
-        scans = []
-        for scene, token, file in _key_frames(tables):
-            if (scene in held_out) == (split == "val"):
-                if token not in labels:
-                    raise InputError(
-                        f"{tables / 'lidarseg.json'} lists no labels for {file}.\n{_GET_LIDARSEG}"
-                    )
-                scans.append(Scan(token, self.root / file, labels[token]))
-                self._scene_of[token] = scene
-        return scans
+        held_out = {f"scene-{n:04}" for low, high in _VALIDATION[self.version] for n in range(low, high + 1)}
+        frames = [frame for frame in _key_frames(tables) if (frame[0] in held_out) == (split == "val")]
+        if lacking := [file for _, token, file in frames if token not in labels]:
+            raise InputError(f"{tables / 'lidarseg.json'} lists no labels for {lacking[0]}.\n{_GET_LIDARSEG}")
+        self._scene_of |= {token: scene for scene, token, _ in frames}
+        return [Scan(token, self.root / file, labels[token]) for _, token, file in frames]
 
     def grouped_as(self, scan: Scan) -> str:
         return f"{self._scene_of[scan.name]}/{scan.path.name}"
@@ -133,25 +128,21 @@ class NuScenes(ScanLayout):
 
     def class_of_id(self) -> dict[int, str | None]:
         path = self.root / self.version / "category.json"
-        with table(path.parent, "category") as categories:
-            rows = list(categories)
-            if not all("index" in row for row in rows):
-                raise InputError(
-                    f"{path} has no label indices: it is not lidarseg's version.\n{_GET_LIDARSEG}"
-                )
-            if strangers := [row["name"] for row in rows if row["name"] not in CATEGORIES]:
-                raise InputError(
-                    f"{path} has categories that nuScenes-lidarseg does not: {strangers}.\n{_GET_LIDARSEG}"
-                )
-            return {row["index"]: CATEGORIES[row["name"]] for row in rows}
+        if not path.with_name("lidarseg.json").exists():  # The test split needs no labels.
+            return {}
+        with table(path.parent, "category") as rows:
+            names = {row.get("index"): row["name"] for row in rows}
+        if None in names:
+            raise InputError(f"{path} has no label indices: it is not lidarseg's version.\n{_GET_LIDARSEG}")
+        if others := [name for name in names.values() if name not in CATEGORIES]:
+            raise InputError(f"{path} has categories that lidarseg does not: {others}.\n{_GET_LIDARSEG}")
+        return {index: CATEGORIES[name] for index, name in names.items()}
 
     def prediction_path(self, scan: Scan, split: str, folder: Path) -> Path:
         return folder / "lidarseg" / self._official_name(split) / f"{scan.name}{self.format.label_suffix}"
 
     def finish_predictions(self, split: str, folder: Path) -> None:
-        used = {
-            f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")
-        }
+        used = {f"use_{kind}": kind == "lidar" for kind in ("camera", "lidar", "radar", "map", "external")}
         path = folder / self._official_name(split) / "submission.json"
         write(path, json.dumps({"meta": used}, indent=2))
 
@@ -161,7 +152,7 @@ class NuScenes(ScanLayout):
 
 def _key_frames(tables: Path) -> list[list[str]]:
     """The scene, token and file of each LiDAR key frame. The tables are parsed once, until they change."""
-    stats = [table_path(tables, name).stat() for name in _INDEXED]
+    stats = [_table_path(tables, name).stat() for name in _INDEXED]
     state = repr([str(tables.resolve()), *((stat.st_size, stat.st_mtime_ns) for stat in stats)])
     folder = cached(
         f"nuscenes-index-{hashlib.sha256(state.encode()).hexdigest()[:16]}",
@@ -186,3 +177,45 @@ def _write_index(tables: Path, path: Path) -> None:
             if row["is_key_frame"] and row["calibrated_sensor_token"] in mounts
         )
     path.write_text(json.dumps([(scene, token, file) for scene, _, token, file in frames]))
+
+
+def _table_path(tables: Path, name: str) -> Path:
+    path = tables / f"{name}.json"
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Extract the metadata of {tables.name} into {tables.parent}.")
+    return path
+
+
+@contextmanager
+def table(tables: Path, name: str) -> Iterator[Iterator[Any]]:
+    """A table's rows, one at a time: the largest has 2.6 million in 1.3 GB.
+
+    A row that lacks what the ``with`` block reads is reported with the table's path.
+    """
+    path = _table_path(tables, name)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield _rows(file)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+        raise InputError(
+            f"{path} is cut short, or is not a JSON table in UTF-8.\nExtract it again."
+        ) from None
+    except (AttributeError, KeyError, TypeError) as error:
+        problem = f"the field or token {error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{path} is not a nuScenes table of {tables.name}: {problem}.\nExtract it again."
+        ) from None
+
+
+def _rows(file: TextIO) -> Iterator[Any]:
+    """The items of a JSON list. Not ijson, whose memory grows with the square of a bad file's nesting."""
+    decode, text, at, separator = json.JSONDecoder().raw_decode, "", 0, _BEFORE_FIRST
+    while True:
+        if len(text) - at < LONGEST_ROW and (more := file.read(4 * LONGEST_ROW)):
+            text, at = text[at:] + more, 0
+        if not (found := separator.match(text, at)):
+            break
+        (row, at), separator = decode(text, found.end()), _BEFORE_NEXT
+        yield row
+    if "".join(text[at:].split()) != ("[]" if separator is _BEFORE_FIRST else "]"):
+        raise json.JSONDecodeError("Expecting the end of a list", text, at)

@@ -1,24 +1,21 @@
-"""What every layout of scans shares: its classes, its label ids and the checks of its files."""
+"""What every layout of scans shares: its options, its classes and the checks of its files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from datamodules.class_lists.columns import Columns
+from datamodules.label_table import LabelTable
 from datamodules.layouts import Layout
-from datamodules.lidar.clouds import MAX_POINTS, is_cloud
-from datamodules.lidar.formats import MAX_RANGE, Scan, ScanFormat
-from datamodules.lidar.labels import LARGEST_ID, Labels, label_files, read_labels
-from heads import IGNORE_INDEX
+from datamodules.left_out import LeftOut
+from datamodules.lidar.clouds import is_cloud
+from datamodules.lidar.formats import Scan, ScanFormat
+from datamodules.lidar.labels import Labels, label_files, read_labels
+from datamodules.splits import SplitNames
 from heads._support.errors import InputError, some
 
-__all__ = ["MAX_POINTS", "MAX_RANGE", "LabelReader", "Scan", "ScanFormat", "ScanLayout", "check_files"]
+__all__ = ["Scan", "ScanFormat", "ScanLayout"]
 
 LABEL_FOLDER = "point_labels"
 
@@ -28,10 +25,11 @@ class ScanOptions:
     """The options of ``LidarData`` that say how to read a folder."""
 
     class_list: str | None = None
-    class_columns: Columns | None = None
+    class_columns: Mapping[str, str | int] | None = None
     columns: int | None = None
     label_field: str | None = None
     intensity_field: str | None = None
+    split_names: SplitNames | None = None
 
 
 class ScanLayout(Layout):
@@ -79,8 +77,9 @@ class ScanLayout(Layout):
     def finish_predictions(self, split: str, folder: Path) -> None:
         """Write what a submission holds beside its labels."""
 
-    def prepare(self, options: ScanOptions) -> None:
+    def prepare(self, options: ScanOptions, left_out: LeftOut) -> None:
         """Complete ``format`` from the options and from what the folder holds."""
+        self.left_out = left_out
         given = {key: value for key, value in vars(options).items() if value and hasattr(self.format, key)}
         self.format = replace(self.format, **given)
         self.choose_classes(options)
@@ -119,51 +118,30 @@ class ScanLayout(Layout):
         self.labels, self.hierarchy = labels, None
         self.format = replace(self.format, submitted=labels.submitted)
 
-
-class LabelReader:
-    """Reads label files as class indices, or as the ``targets`` given for the layout's classes."""
-
-    _UNKNOWN = -1
-
-    def __init__(self, layout: ScanLayout, targets: Sequence[int] | None = None) -> None:
-        self.format = layout.format
-        self.source = layout.labels.source if layout.labels else self.format.name
-        target_of = dict(zip(self.format.submitted, targets or count(), strict=False))
-        self.targets = np.full(LARGEST_ID + 2, self._UNKNOWN)
-        self.targets[-1] = IGNORE_INDEX  # The id -1 marks an unlabelled point.
-        for label, name in layout.class_of_id().items():
-            self.targets[label] = IGNORE_INDEX if name is None else target_of[name]
-
-    def __call__(self, path: Path, kept: Tensor | None = None) -> Tensor:
-        """The targets of the ``kept`` points, by default of all. The others' labels may hold anything."""
-        ids = self.format.read_ids(path)
-        if kept is not None:
-            if len(ids) != len(kept):
-                raise InputError(f"{path} has {len(ids):,} labels, but its scan has {len(kept):,} points.")
-            ids = ids[kept.numpy()]
-        targets = np.where(
-            (ids < -1) | (ids > LARGEST_ID), self._UNKNOWN, self.targets.take(ids, mode="wrap")
+    def label_table(self) -> LabelTable:
+        """From the ids in the label files to the classes."""
+        advice = (
+            f"They are not among the ids of {self.labels.source if self.labels else self.format.name}. List "
+            "every id in classes.txt (--data.class_list), as in `3 grass` or `0 ignore`."
         )
-        if (unknown := np.unique(ids[targets == self._UNKNOWN])).size:
-            raise InputError(
-                f"{path} holds label ids that {self.source} does not define: {unknown[:10].tolist()}.\n"
-                "Use the dataset's own label files, or list every id in classes.txt (--data.class_list), "
-                "as in `3 grass` or `0 ignore`."
-            )
-        return torch.from_numpy(targets)
+        ids, colours = self.format.submitted, self.labels.colours if self.labels else None
+        return LabelTable(ids, ids.values(), (), advice, colours, class_of_id=self.class_of_id())
 
 
-def check_files(scans: Sequence[Scan], scan_format: ScanFormat) -> None:
-    """Refuse a split with a missing file, or a headerless file of the wrong size."""
-    for kind, paths in (
-        ("scans", [s.path for s in scans]),
-        ("label files", [s.labels for s in scans if s.labels]),
-    ):
+def check_files(scans: list[Scan], split: str, layout: ScanLayout) -> None:
+    """Refuse a split that is empty, or has a missing file or a headerless one of the wrong size."""
+    if not scans:
+        raise InputError(
+            f"{layout.root} has no scan of the {split} split.\n"
+            "Extract the whole download, with its lists and tables unchanged."
+        )
+    labels = [scan.labels for scan in scans if scan.labels]
+    for kind, paths in {"scans": [scan.path for scan in scans], "label files": labels}.items():
         if missing := [path for path in paths if not path.is_file()]:
             raise InputError(
                 f"{len(missing):,} of {len(paths):,} {kind} are missing. The first is {missing[0]}.\n"
-                f"Extract every part of {scan_format.name} into the same folder."
+                f"Extract every part of {layout.format.name} into the same folder."
             )
     for scan in scans:
         if not is_cloud(scan.path):
-            scan_format.count_points(scan)
+            layout.format.check_sizes(scan)

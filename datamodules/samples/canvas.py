@@ -20,19 +20,17 @@ SKY = 2000.0
 CIRCLE = [(math.cos(step * math.pi / 8), math.sin(step * math.pi / 8)) for step in range(16)]
 
 
+@dataclass
 class Canvas:
     """Later shapes cover earlier ones. Colours fade into ``haze`` with distance."""
 
-    def __init__(
-        self, size: tuple[int, int], vanishing_point: Point, focal_length: float, haze: Colour
-    ) -> None:
-        self.size, self.vanishing_point, self.focal_length, self.haze = (
-            size,
-            vanishing_point,
-            focal_length,
-            haze,
-        )
-        fine = (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING)
+    size: tuple[int, int]
+    vanishing_point: Point
+    focal_length: float
+    haze: Colour
+
+    def __post_init__(self) -> None:
+        fine = (self.size[0] * OVERSAMPLING, self.size[1] * OVERSAMPLING)
         self._picture, self._mask = Image.new("RGB", fine), Image.new("L", fine)
         self._brush, self._labeller = ImageDraw.Draw(self._picture), ImageDraw.Draw(self._mask)
 
@@ -84,8 +82,5 @@ class Plane:
         for (a0, u0), (a1, u1) in pairwise(points):
             scale = width / 2 / math.hypot(a1 - a0, u1 - u0)
             da, du = (u0 - u1) * scale, (a1 - a0) * scale
-            self.shape(
-                [(a0 + da, u0 + du), (a1 + da, u1 + du), (a1 - da, u1 - du), (a0 - da, u0 - du)],
-                colour,
-                label,
-            )
+            corners = [(a0 + da, u0 + du), (a1 + da, u1 + du), (a1 - da, u1 - du), (a0 - da, u0 - du)]
+            self.shape(corners, colour, label)

@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.cache import cached
-from datamodules.images.cityscapes import IMAGE, MASK
-from datamodules.images.cityscapes import LABEL_IDS as ID
+from datamodules.images.colours import CITYSCAPES_IDS as ID
 from datamodules.samples import props
 from datamodules.samples.canvas import EYE_HEIGHT, SKY, Canvas, Plane
 from datamodules.samples.props import pick, shade
@@ -76,9 +75,9 @@ def _write(root: Path) -> None:
         for number in range(count):
             picture, mask = scene(f"{split} {number}")
             frame = f"generated_{list(COUNTS).index(split):06d}_{number:06d}"
-            Image.fromarray(picture).save(images / f"{frame}{IMAGE}", compress_level=1)
+            Image.fromarray(picture).save(images / f"{frame}_leftImg8bit.png", compress_level=1)
             if split != "test":
-                Image.fromarray(mask).save(masks / f"{frame}{MASK}")
+                Image.fromarray(mask).save(masks / f"{frame}_gtFine_labelIds.png")
 
 
 def _sky(canvas: Canvas, random: Random, zenith: tuple[int, int, int]) -> None:

@@ -7,8 +7,8 @@ from PIL import Image
 from torchvision.transforms import functional as reference
 
 from datamodules.images import class_colours, evaluation_transform
-from datamodules.images.crops import RandomCrop
 from datamodules.images.masks import LabelTable
+from datamodules.images.masks.crops import RandomCrop
 from datamodules.images.transforms import training_transform
 from heads import IGNORE_INDEX
 from tests.layouts import picture

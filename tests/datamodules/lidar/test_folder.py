@@ -122,10 +122,10 @@ def test_other_field_names_are_asked_for(tmp_path):
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        (4, 0, r"classes\.txt does not define: \[0\]"),
-        (4, 3 + 2**16, r"does not define: \[65539\]"),
-        (4, -7, r"does not define: \[-7\]"),
-        (4, 3.5, "not whole numbers, such as 3.5"),
+        (4, 0, r"unknown labels: 0\.\n.*classes\.txt"),
+        (4, 3 + 2**16, "unknown labels: 65539"),
+        (4, -7, "unknown labels: -7"),
+        (4, 3.5, "3.5, which is no whole number"),
         (0, 4.5e5, "beyond 1,000"),
         (3, -12, "intensity outside"),
     ],
@@ -175,13 +175,13 @@ def test_a_validation_split_is_drawn_by_scan_or_by_group(tmp_path):
     assert (len(val), len({name[:4] for name in val}), data.validation_is_random) == (4, 1, False)
 
 
-def test_what_is_not_read_is_named_and_the_test_split_may_lack_labels(tmp_path, caplog):
+def test_what_is_not_read_is_named_and_the_test_split_may_lack_labels(tmp_path):
     write(tmp_path / "train/survey.laz", "")
     write(tmp_path / "train/._binary.pcd", "")
     pcd(tmp_path / "stray.pcd", fields(points()))
     pcd(tmp_path / "test/new.pcd", fields(points(), label=None))
     data = folder(tmp_path, fields(points()), test_split="test")
-    assert [record.left_out[1] for record in caplog.records] == [["train/survey.laz"], ["stray.pcd"]]
+    assert list(data.left_out.values()) == [["train/survey.laz"], ["stray.pcd"]]
     assert "target" not in data.split("test")[0]
 
 
@@ -218,6 +218,22 @@ def test_split_folders_under_other_names_or_in_one_folder(tmp_path, splits):
     data = LidarData("folder", root=str(tmp_path))
     assert data.validation_source == f"the folder {splits[1]}/"
     assert_reads(data, points(1))
+
+
+def test_split_names_name_a_split_or_deny_it(tmp_path):
+    class_list(root := tmp_path / "scans")
+    for name in ("town/a", "town/b", "village/c", "test/d"):
+        pcd(root / f"{name}.pcd", fields(points()))
+
+    def used(**split_names):
+        data = LidarData("folder", root=str(root), split_names=split_names)
+        return [(item.file, item.split) for item in data.inventory()][1:], list(data.left_out.values())
+
+    assert used(train="town", val="village") == ([("a", "train"), ("b", "train"), ("c", "val")], [])
+    items, left_out = used(val="village", test=None)
+    assert [name for name, _ in items] == ["town/a", "town/b", "c"] and left_out == [["test/d.pcd"]]
+    with pytest.raises(InputError, match="calls the val split 'city'"):
+        used(val="city")
 
 
 @pytest.mark.parametrize(

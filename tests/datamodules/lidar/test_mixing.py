@@ -3,8 +3,7 @@ import pytest
 import torch
 
 from datamodules.lidar import LidarData
-from datamodules.lidar.batches import Scans, rotate_flip_scale
-from datamodules.lidar.mixing import PolarMix
+from datamodules.lidar.batches import PolarMix, Scans, rotate_flip_scale
 from tests import layouts
 
 MIXING = {"swap": 0.5, "paste": True, "jitter": 0.005}

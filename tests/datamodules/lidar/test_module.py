@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.lidar import LidarData, scans
+from datamodules.lidar import LidarData
 from datamodules.lidar.batches import rotate_flip_scale
 from heads import IGNORE_INDEX, InputError
 
@@ -92,13 +92,13 @@ def test_a_bad_value_is_named_with_its_file_and_point(nuscenes_root, column, val
 
 def test_an_undefined_label_is_named(nuscenes_root):
     (nuscenes_root / LABELS).write_bytes(b"\xc8" + (nuscenes_root / LABELS).read_bytes()[1:])
-    with pytest.raises(InputError, match=r"0916-0_lidarseg\.bin .*\[200\]"):
+    with pytest.raises(InputError, match=r"0916-0_lidarseg\.bin holds unknown labels: 200"):
         LidarData(root=str(nuscenes_root)).split("val")[1]
 
 
 def test_a_scan_past_the_limit_is_refused_unread(nuscenes_root):
     with (nuscenes_root / SCAN).open("r+b") as file:
-        file.truncate(20 * (scans.MAX_POINTS + 1))
+        file.truncate(20 * 20_000_001)
     with pytest.raises(InputError, match="the limit is 20,000,000"):
         LidarData(root=str(nuscenes_root))
 
@@ -118,6 +118,7 @@ def test_an_empty_scan_joins_a_batch(nuscenes_root):
         ({"dataset": "semantickitti", "version": "v1.0-mini"}, "only nuScenes has versions"),
         ({"version": "v1.0-trainval"}, r"v1\.0-trainval is missing"),
         ({"test_split": "test"}, r"v1\.0-test is missing"),
+        ({"split_names": {"val": "a"}}, "is for DATASET=folder"),
         ({"voxel_size": 0.0}, "voxel_size"),
         ({"voxel_size": float("nan")}, "voxel_size"),
         ({"intensity_scale": 1.0}, "intensity outside 0 to 1 "),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from datamodules.layouts import recognise
 from datamodules.lidar import LidarData
 from datamodules.lidar.inputs import ScanReader
 from heads import InputError
@@ -74,7 +75,7 @@ def test_nuscenes_holds_out_whole_scenes(tmp_path):
 
 def test_a_class_list_replaces_the_classes_the_tree_and_the_scale(tmp_path, caplog):
     rows = points(ids=(0, *IDS.values()))
-    with pytest.raises(InputError, match=r"does not define: \[3, 21, 100\]\.\n.*classes\.txt"):
+    with pytest.raises(InputError, match=r"unknown labels: 3, 21, 100\.\n.*classes\.txt"):
         LidarData("semantickitti", root=sequences(tmp_path, rows), intensity_scale=255)
     class_list(tmp_path)
     caplog.clear()
@@ -91,9 +92,12 @@ def test_without_sequence_08_whole_sequences_are_held_out(tmp_path):
     data = LidarData("semantickitti", root=str(tmp_path))
     train, val = drawn_from(data)
     assert (len(train), len(val), len({*train, *val}), data.validation_is_random) == (4, 1, 5, False)
+    _, *items = data.inventory()
+    assert {(item.group, item.split) for item in items} == {*((n, "train") for n in train), (val[0], "val")}
+    assert len(items) == 15 and all(item.digest and item.label for item in items)
 
 
-def test_a_yaml_file_merges_ignores_orders_and_splits(tmp_path, caplog):
+def test_a_yaml_file_merges_ignores_orders_and_splits(tmp_path):
     write(tmp_path / "farm.yaml", YAML)
     write(tmp_path / "sensor.yaml", "beams: 64")
     root = sequences(tmp_path, points(count=6, ids=(0, 3, 4, 21, 50, 100)), ["00", "05", "08", "10"])
@@ -102,7 +106,7 @@ def test_a_yaml_file_merges_ignores_orders_and_splits(tmp_path, caplog):
     assert data.classes == ["hedge", "sand", "no"]
     assert names(data) == [None, "sand", "sand", "hedge", None, "no"]
     assert drawn_from(data) == [["08", "10"], ["00"]]
-    assert [record.left_out[1] for record in caplog.records] == [["05"]]
+    assert list(data.left_out.values()) == [["05"]]
     write(tmp_path / "other.yml", "labels: {3: a, 4: b}")
     with pytest.raises(InputError, match=r"farm\.yaml, .*other\.yml\.\nChoose one with --data\.class_list"):
         LidarData("semantickitti", root=root)
@@ -146,6 +150,7 @@ def test_semanticposs_as_it_downloads(tmp_path):
     )
     with pytest.raises(InputError, match="DATASET=semanticposs"):
         LidarData("semantickitti", root=str(tmp_path))
+    assert recognise(tmp_path).title == "SemanticPOSS"
 
 
 def test_rellis3d_as_it_downloads(tmp_path):

@@ -4,20 +4,20 @@ import tracemalloc
 
 import pytest
 
-from datamodules.lidar import tables
+from datamodules.lidar import nuscenes
 from heads import InputError
 
 
 def read(folder, text):
     (folder / "t.json").write_text(text, encoding="utf-8")
-    with tables.table(folder, "t") as rows:
+    with nuscenes.table(folder, "t") as rows:
         return list(rows)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_rows_are_those_of_json_wherever_a_block_ends_and_any_cut_is_refused(seed, tmp_path, monkeypatch):
     draw = random.Random(seed)
-    monkeypatch.setattr(tables, "LONGEST_ROW", draw.randrange(120, 160))
+    monkeypatch.setattr(nuscenes, "LONGEST_ROW", draw.randrange(120, 160))
     values = ['}, {"]', "é\n\\", 12345, None, [1.5, [True]], {"a": {}}]
     rows = [{"token": n, "value": draw.choice(values)} for n in range(3 * seed)]
     text = json.dumps(rows, indent=draw.choice([None, 0, 2]), ensure_ascii=draw.random() < 0.5)
@@ -28,7 +28,7 @@ def test_rows_are_those_of_json_wherever_a_block_ends_and_any_cut_is_refused(see
 
 @pytest.mark.parametrize(
     "text",
-    ["{}", "[{},]", "[{} {}]", "[,{}]", "[{}][]", "[" * 10**6, f'["{"a" * 6 * tables.LONGEST_ROW}"]'],
+    ["{}", "[{},]", "[{} {}]", "[,{}]", "[{}][]", "[" * 10**6, f'["{"a" * 6 * nuscenes.LONGEST_ROW}"]'],
     ids=lambda text: text[:8],
 )
 def test_what_is_no_table_is_refused(text, tmp_path):
@@ -37,10 +37,10 @@ def test_what_is_no_table_is_refused(text, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_table(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "LONGEST_ROW", 2**10)
+    monkeypatch.setattr(nuscenes, "LONGEST_ROW", 2**10)
     size = (tmp_path / "t.json").write_text(json.dumps([{"token": "a" * 500}] * 4000))
     tracemalloc.start()
-    with tables.table(tmp_path, "t") as rows:
+    with nuscenes.table(tmp_path, "t") as rows:
         count = sum(1 for _ in rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -6,7 +6,7 @@ import torch
 from torchvision.datasets import FashionMNIST
 
 from datamodules.classification import ClassificationData
-from datamodules.images.cityscapes import LABEL_IDS
+from datamodules.images.colours import CITYSCAPES_IDS
 from datamodules.samples import fashion_mnist, scenes
 from datamodules.segmentation import SegmentationData
 
@@ -53,7 +53,6 @@ def test_colour_alone_does_not_tell_the_classes():
     np.add.at(votes, pixels(range(30)), 1)
     colours, truth = pixels(range(30, 45))
     guess = votes.argmax(1)[colours]
-    ious = [
-        ((guess == k) & (truth == k)).sum() / ((guess == k) | (truth == k)).sum() for k in LABEL_IDS.values()
-    ]
+    ids = CITYSCAPES_IDS.values()
+    ious = [((guess == k) & (truth == k)).sum() / ((guess == k) | (truth == k)).sum() for k in ids]
     assert np.mean(ious) < 0.3

@@ -7,12 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.images.mask_places import JPEG, MASK_SUFFIX, Place, role_of
-from datamodules.images.masks import FolderOptions
-from datamodules.listing import child, image_names
-from datamodules.splits import SPELLINGS
+from datamodules.images.masks.layout import FolderOptions
+from datamodules.images.masks.places import JPEG, MASK_SUFFIX, Place, role_of
+from datamodules.left_out import LeftOut
+from datamodules.listing import entries, image_names
+from datamodules.splits import match_splits, plain_split
 from heads._support.documents import read_text
-from heads._support.errors import InputError, left_out, some
+from heads._support.errors import InputError, some
 from heads.hierarchy.delimited import read_rows
 
 LIST_FOLDERS = ("ImageSets/Segmentation", "ImageSets", "splits", ".")
@@ -26,20 +27,27 @@ class Pair(NamedTuple):
     mask: Path | None
 
 
-def pair(place: Place, options: FolderOptions, without: Collection[Path]) -> tuple[list[Pair], list[Path]]:
-    """Each image with any mask, and the masks of no image. The subfolders ``without`` are left out."""
-    photos, folder = _names(place.images, without), place.masks or place.images
+def pair(
+    place: Place, options: FolderOptions, left_out: LeftOut, without: Collection[Path] = ()
+) -> tuple[list[Pair], list[Path]]:
+    """Each image with any mask, and the masks of no image. The subfolders ``without`` are passed over."""
+
+    def names_in(top: Path) -> list[str]:
+        skipped = tuple(f"{inner.name}/" for inner in without if inner.parent == top)
+        return [name for name in image_names(top, left_out) if not name.startswith(skipped)]
+
+    photos, folder = names_in(place.images), place.masks or place.images
     parts: dict[str, str] = {}
     if place.masks != place.images:
-        labels = _names(place.masks, without) if place.masks else []
+        labels = names_in(place.masks) if place.masks else []
     elif roles := _in_parts(photos):
         photos, labels = list(roles["images"]), list(roles["masks"])
         parts = roles["images"] | roles["masks"]
     else:
         labels = _masks_among(photos, options.mask_suffix)
         photos = sorted(set(photos) - set(labels))
-    images = _by_key(place.images, photos, parts, options.image_suffix, "data.image_suffix")
-    masks = _by_key(folder, labels, parts, options.mask_suffix, "data.mask_suffix")
+    images = _by_key(place.images, photos, parts, options.image_suffix, left_out)
+    masks = _by_key(folder, labels, parts, options.mask_suffix, left_out)
     readings = zip(_shortened(images), _shortened(masks), strict=True)
     # Names are shortened only while none agree, so that a few missing masks cannot shift the others.
     images, masks = next(
@@ -52,33 +60,25 @@ def pair(place: Place, options: FolderOptions, without: Collection[Path]) -> tup
     return pairs, [folder / name for key, name in masks.items() if key not in images]
 
 
-def have_same_names(place: Place, without: Collection[Path]) -> bool:
-    """Whether every image has a mask of its very name, but for the extension."""
-    masks = set(map(_stem, _names(place.masks, without))) if place.masks else set()
-    return bool(masks) and masks.issuperset(map(_stem, _names(place.images, without)))
-
-
 def find_lists(root: Path, options: FolderOptions) -> dict[str, Path]:
     """The files such as ``train.txt`` that list each split's images, as Pascal VOC has them."""
-    spellings = {**SPELLINGS, "train": (*SPELLINGS["train"], "trainval")}
-    spellings |= {
-        split: (str(name).removesuffix(".txt"),) for split, name in (options.split_names or {}).items()
-    }
-    for folder in [options.split_lists] if options.split_lists else LIST_FOLDERS:
-        found = {
-            split: child(root / folder, *(name + end for end in (".txt", "_list.txt") for name in names))
-            for split, names in spellings.items()
-        }
-        if found["train"]:
-            return {split: path for split, path in found.items() if path}
+    own = (options.split_names or {}).items()
+    wanted = {split: None if name is None else _list_name(str(name)) for split, name in own}
+    for folder in (root / name for name in ([options.split_lists] if options.split_lists else LIST_FOLDERS)):
+        files = [entry.name for entry in entries(folder)] if folder.is_dir() else []
+        # In reverse, so that train.txt wins over train_list.txt.
+        held = {_list_name(name): folder / name for name in files[::-1] if name.lower().endswith(".txt")}
+        given = {split: name if name in held else None for split, name in wanted.items()}
+        if "trainval" in held and "train" not in map(plain_split, held):
+            given.setdefault("train", "trainval")
+        if "train" in (found := match_splits(folder, dict.fromkeys(held, ()), given)):
+            return {split: held[name] for split, name in found.items()}
     if options.split_lists:
-        raise InputError(
-            f"data.split_lists names {root / options.split_lists}, which has no {spellings['train'][0]}.txt."
-        )
+        raise InputError(f"data.split_lists names {folder}, which has no list such as train.txt.")
     return {}
 
 
-def split_by_lists(pairs: list[Pair], lists: dict[str, Path]) -> dict[str, list[Pair]]:
+def split_by_lists(pairs: list[Pair], lists: dict[str, Path], left_out: LeftOut) -> dict[str, list[Pair]]:
     """The pairs that each list names in its first column, with or without the extension and the folders."""
     known = {key: found for found in pairs for key in (_stem(found.name), found.name)}
     splits: dict[str, set[Pair]] = {}
@@ -87,7 +87,7 @@ def split_by_lists(pairs: list[Pair], lists: dict[str, Path]) -> dict[str, list[
         named = [next((known[key] for key in _spellings(row) if key in known), None) for row in rows]
         missing = [row for row, found in zip(rows, named, strict=True) if not found]
         if split == "test" and not any(named):  # Test images are often a separate download.
-            left_out(f"{path} names images that are not there", missing)
+            left_out.add(f"{path} names images that are not there", missing)
         elif missing or not rows:
             raise InputError(
                 f"{path} names images that are not there: {some(missing) or 'it is empty'}.\n"
@@ -103,7 +103,7 @@ def split_by_lists(pairs: list[Pair], lists: dict[str, Path]) -> dict[str, list[
                 "An image that is trained on cannot judge the model, so remove it from one list."
             )
     listed = set().union(*splits.values())
-    left_out("Images that no split's list names are left out", (p.name for p in pairs if p not in listed))
+    left_out.add("Images in no split's list are left out", (p.name for p in pairs if p not in listed))
     return {split: [found for found in pairs if found in chosen] for split, chosen in splits.items()}
 
 
@@ -142,9 +142,8 @@ def _spellings(line: str) -> Iterator[str]:
         yield from ("/".join(parts[start:]) for start in range(len(parts)))
 
 
-def _names(folder: Path, without: Collection[Path]) -> list[str]:
-    skipped = tuple(f"{inner.name}/" for inner in without if inner.parent == folder)
-    return [name for name in image_names(folder) if not name.startswith(skipped)]
+def _list_name(file: str) -> str:
+    return file.lower().removesuffix(".txt").removesuffix("_list")
 
 
 def _stem(name: str) -> str:
@@ -158,7 +157,7 @@ def _key(name: str, suffix: str) -> str | None:
 
 
 def _by_key(
-    folder: Path, names: list[str], aliases: dict[str, str], suffix: str | None, option: str
+    folder: Path, names: list[str], aliases: dict[str, str], suffix: str | None, left_out: LeftOut
 ) -> dict[str, str]:
     """The files by what they share with their partners: the name or its alias, without the ending."""
     files: dict[str, str] = {}
@@ -173,11 +172,8 @@ def _by_key(
             )
         if key is not None:
             files[key] = name
-    if suffix:
-        left_out(
-            f"Files in {folder} that do not end in {option} are left out",
-            sorted(set(names) - set(files.values())),
-        )
+    others = sorted(set(names) - set(files.values()))
+    left_out.add(f"Files in {folder} that do not end in {suffix} are left out", others)
     return files
 
 

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.images.masks import FolderOptions
-from datamodules.listing import IMAGE_SUFFIXES, child, subfolders
-from datamodules.splits import SPELLINGS, match_splits, split_folders, split_of
-from heads._support.errors import InputError, some, unknown
+from datamodules.images.masks.layout import FolderOptions
+from datamodules.listing import IMAGE_SUFFIXES, subfolders
+from datamodules.splits import is_denied, match_splits, plain_split, split_of
+from heads._support.errors import InputError, some
 
 # The folders' names for each role: in lower case, without separators and without the split.
 NAMES = {
@@ -39,8 +39,6 @@ class Folders:
 
     def __init__(self, root: Path, options: FolderOptions) -> None:
         self.root, self.options, self.own_names = root, options, options.split_names or {}
-        for split in self.own_names.keys() - SPELLINGS.keys():
-            raise unknown("split in data.split_names", split, SPELLINGS)
         # Each folder is listed once, since it may also hold a million files.
         self._below = cache(subfolders)
         self.splits = self._splits_in(root)
@@ -60,6 +58,7 @@ class Folders:
         return {
             split: _unpacked(folder, masks.get(split, shared)) if masks else Place(folder, folder)
             for split, folder in images.items()
+            if split == "train" or self.own_names.get(split, "") is not None
         }
 
     def _by_split(self, role: str) -> dict[str, Path]:
@@ -105,18 +104,27 @@ class Folders:
             for tops in ([self.root], self.splits.values())
         )
         # The plain name goes before any other, such as that of the instances' masks in annotations/.
-        for folders in (outer, inner):
+        for folders in (inner, outer) if self._train_holds_both() else (outer, inner):
             if plain := [folder for folder in folders if folder.name.lower() == role]:
                 return plain
         return [folder for folder in outer + inner if glance(folder)]
 
+    def _train_holds_both(self) -> bool:
+        """Whether train/ has images/ and masks/ and ``root`` has not, as when its images/ is a README's."""
+        tops = (self.root, self.splits.get("train", self.root))
+        outer, inner = ({path.name.lower() for path in self._below(top)} >= NAMES.keys() for top in tops)
+        return inner and not outer
+
     def _splits_in(self, folder: Path) -> dict[str, Path]:
-        names = [path.name for path in self._below(folder) if not self._role(path)]
+        held = (path for path in self._below(folder) if not is_denied(path.name, self.own_names))
+        names = dict.fromkeys((path.name for path in held if not self._role(path)), ())
         own = {split: name for split, name in self.own_names.items() if str(name) in names}
-        try:
-            found = match_splits(folder, dict.fromkeys(names, ()), own)
-        except InputError:  # Two folders for one split may be its images and its masks, under unusual names.
-            return split_folders(folder)
+        # Only plain names count where lists are asked for, or where two folders fit one split: these may be
+        # its images and its masks.
+        found = match_splits(folder, dict.fromkeys(filter(plain_split, names), ()), {})
+        if not self.options.split_lists:
+            with suppress(InputError):
+                found = match_splits(folder, names, own)
         return {split: folder / name for split, name in found.items()}
 
     def _role(self, folder: Path) -> str | None:
@@ -143,20 +151,6 @@ def role_of(*names: str) -> str | None:
     return next((role for role in NAMES if any(re.fullmatch(NAMES[role], name) for name in joined)), None)
 
 
-def plain_places(root: Path) -> dict[str, Place]:
-    """The folders of the plain layout, where no name counts but images, masks, train, val and test."""
-    images, masks = child(root, "images"), child(root, "masks")
-    if not (images and masks and images.is_dir() and masks.is_dir()):
-        inner = {
-            split: (child(top, "images"), child(top, "masks")) for split, top in split_folders(root).items()
-        }
-        return {split: Place(own, drawn) for split, (own, drawn) in inner.items() if own}
-    found = {
-        split: Place(own, split_folders(masks).get(split)) for split, own in split_folders(images).items()
-    }
-    return found if found.keys() - {"test"} else {"": Place(images, masks), **found}
-
-
 def glance(folder: Path, deep: bool = True) -> list[str]:
     """The names of a few image files in ``folder``, without walking all that it holds."""
 
@@ -172,8 +166,8 @@ def glance(folder: Path, deep: bool = True) -> list[str]:
 
 
 def _unpacked(images: Path, masks: Path | None) -> Place:
-    """Kaggle's archives unpack each folder into one of the same name."""
-    if masks and (images / images.name).is_dir() and (masks / masks.name).is_dir():
+    """Kaggle's archives unpack each folder into one of the same name, which would keep files from pairing."""
+    if masks and masks.name != images.name and all((path / path.name).is_dir() for path in (images, masks)):
         return Place(images / images.name, masks / masks.name)
     return Place(images, masks)
 

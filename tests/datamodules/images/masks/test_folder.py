@@ -76,6 +76,8 @@ def reordered(path, labels, palette=PAINT):
         ("img_dir/{s}/{n}.jpg", "ann_dir/{s}/{n}.png", {}),
         ("images/{s}/{n}.jpg", "annotations/{s}/{n}.png", {"train": "training", "val": "validation"}),
         ("images/{s}2017/{n}.jpg", "annotations/{s}2017/{n}.png", {}),
+        ("images/{s}17/{n}.png", "masks/{s}17/{n}.png", {}),
+        ("images/{s}/{n}.png", "masks/{s}/{n}.png", {"val": "dev"}),
         ("{s}_data/imgs/{n}.jpg", "{s}_data/labels/{n}.png", {}),
         ("seg_{s}/rgb/{n}.jpg", "seg_{s}/SegmentationMasks/{n}.png", {}),
         ("{s}/{s}-org-img/{n}.jpg", "{s}/{s}-label-img/{n}_lab.png", {}),
@@ -126,23 +128,41 @@ def test_lists_may_end_in_list_and_cannot_split_what_folders_have_split(tmp_path
         load(write(tmp_path / "b"), split_lists=".")
 
 
+@pytest.mark.parametrize("val", ["val.txt", "dev.txt", "Validation_list.txt"])
+def test_lists_split_the_plain_layout_too(tmp_path, val):
+    lists(write(tmp_path, "images/{n}.png", "masks/{n}.png"), val=val)
+    assert reading(load(tmp_path)) == expected()
+
+
+def test_lists_that_are_asked_for_go_before_longer_names_of_folders(tmp_path):
+    lists(write(tmp_path, "images/{s}17/{n}.png", "masks/{s}17/{n}.png") / "fold")
+    (tmp_path / "fold/train.txt").write_text("train17/n0\nval17/n4")
+    (tmp_path / "fold/val.txt").write_text("train17/n1")
+    assert load(tmp_path, split_lists="fold").split_sizes() == {"train": 2, "val": 1}
+
+
 @pytest.mark.parametrize(
-    ("below", "drawn_from", "options", "advice"),
-    [
-        ("", "", {"split_lists": "."}, "--data.split_lists ."),
-        ("{s}17/", "", {"split_names": {"train": "train17", "val": "dev17"}}, "train: train17"),
-        ("{s}/", "train/", {"split_names": {"val": "dev"}}, "val: dev"),
-    ],
+    ("below", "drawn_from", "denied"), [("", "", "train"), ("{s}17/", "", "train"), ("{s}/", "train/", "val")]
 )
-def test_the_plain_layout_keeps_its_released_split_until_told(
-    tmp_path, caplog, below, drawn_from, options, advice
-):
+def test_null_says_that_no_folder_or_list_is_that_split(tmp_path, below, drawn_from, denied):
     lists(write(tmp_path, f"images/{below}{{n}}.png", f"masks/{below}{{n}}.png", val="dev"))
     pool = tmp_path / "images" / drawn_from
     drawn = hold_out([path.relative_to(pool).as_posix() for path in pool.rglob("*.png")], 0.2, 0)
-    data = load(tmp_path)
-    assert set(data.source.splits["val"].images.names()) == {f"images/{drawn_from}{name}" for name in drawn}
-    assert advice in caplog.text and reading(load(tmp_path, **options)) == expected()
+    data = load(tmp_path, split_names={denied: None})
+    held = {item.file for item in data.inventory() if item.split == "val"}
+    assert held == {f"images/{drawn_from}{name}" for name in drawn}
+    assert list(data.left_out.values()) == [["dev"]] * (denied == "val")
+
+
+def test_other_pictures_and_a_subfolder_called_train_lose_no_image(tmp_path):
+    save(tmp_path / "a/images/logo.png", picture(0, (8, 8)))
+    write(tmp_path / "a", "{s}/images/{n}.png", "{s}/masks/{n}.png")
+    assert reading(load(tmp_path / "a")) == expected()
+    root = write(tmp_path / "b")
+    for role in ("images", "masks"):
+        (root / role / "train/train").mkdir()
+        shutil.move(root / role / "train/n0.png", root / role / "train/train")
+    assert reading(load(root)) == expected()
 
 
 def test_a_dataset_may_come_in_parts_that_repeat_the_files_names(tmp_path):
@@ -236,6 +256,9 @@ def test_a_competitions_unlabelled_splits_leave_a_draw_which_may_be_by_group(tmp
     for options in ({"val_fraction": 0.3}, {"val_fraction": 0.3, "split_seed": 1}):
         data = load(tmp_path, group_by="folder", **options)
         assert reading(data) == expected() and not data.validation_is_random
+    _, *items = data.inventory()
+    assert [(item.split, item.group) for item in items] == [(split, f"{split}x") for split in SPLITS]
+    assert len({item.digest for item in items}) == len({item.label for item in items}) == 6
 
 
 TABLE = "name,r,g,b\ncar,255,255,255\nsky,70,130,180\nroad,0,0,0"
@@ -306,7 +329,7 @@ def test_white_may_have_16_bits(tmp_path):
 
 
 def test_one_pixel_of_the_second_class_keeps_255_void(tmp_path, monkeypatch):
-    monkeypatch.setattr("datamodules.images.mask_encoding.SAMPLE", 1)
+    monkeypatch.setattr("datamodules.images.masks.encoding.SAMPLE", 1)
     labels = LABELS % 2 * 255
     labels[3, 0, 0] = 1
     data = load(write(tmp_path, classes="background\ncrack", labels=labels))
@@ -333,6 +356,7 @@ def test_bands_and_white_level_apply_to_every_split_and_are_saved(tmp_path):
 
 def test_a_users_own_layout_needs_to_know_no_option(tmp_path):
     (tmp_path / "mine.py").write_text(
+        "from datamodules.images import ImageFiles\n"
         "from datamodules.images.masks import *\n"
         "class Mine(MaskLayout):\n"
         "    def __init__(self, root, *draw): self.root = root\n"
@@ -344,3 +368,6 @@ def test_a_users_own_layout_needs_to_know_no_option(tmp_path):
     )
     data = SegmentationData(f"{tmp_path}/mine.py:Mine", root=write(tmp_path, "{n}.png", "{n}.bmp"))
     assert reading(data) == expected()
+    (tmp_path / "drawn.py").write_text((tmp_path / "mine.py").read_text().replace("'val'", "'test'"))
+    data = SegmentationData(f"{tmp_path}/drawn.py:Mine", root=tmp_path)
+    assert data.validation_is_random and data.split_sizes() == {"train": 3, "val": 1, "test": 2}

@@ -9,8 +9,10 @@ from PIL import Image, ImageEnhance
 from torch import Tensor
 from torch.utils.data import Dataset, get_worker_info
 
-from datamodules.images.masks import LabelTable, MaskedImages
+from datamodules.images.masks.encoding import read_mask
+from datamodules.images.masks.layout import MaskedImages
 from datamodules.images.transforms import Transform, shrink, to_tensor
+from datamodules.label_table import LabelTable
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError, fitting_in_memory
 
@@ -78,9 +80,8 @@ class Crops(Dataset):
 
     def _read(self, index: int) -> tuple[Image.Image, Image.Image]:
         image = shrink(self.images.image(index), self.max_size)
-        mask = Image.fromarray(self.table.read(self.masks.path(index))).resize(
-            image.size, Image.Resampling.NEAREST
-        )
+        values = read_mask(self.masks.path(index), self.table)
+        mask = Image.fromarray(values).resize(image.size, Image.Resampling.NEAREST)
         # Without workers, training waits for every decode. With them, each would keep its own copy.
         if get_worker_info() is None and image.width * image.height <= self._room:
             self._room -= image.width * image.height
@@ -102,7 +103,7 @@ class WholeImages(Dataset):
             image = self.images.image(index)
             sample = {"image": self.transform(image), "size": torch.tensor(image.size[::-1]), "index": index}
             if self.masks is not None:
-                values = self.table.read(self.masks.path(index))
+                values = read_mask(self.masks.path(index), self.table)
                 sample["target"] = torch.from_numpy(self.table.targets(values))
         return sample
 
