@@ -18,7 +18,7 @@ from datamodules.holdout import check_fraction, describe_draw
 from datamodules.inventory import Item
 from datamodules.loaders import Loaders
 from datamodules.sampling import Seeded, TrainingOrder
-from datamodules.targets import inverse_weights, named_weights, training_targets
+from datamodules.targets import coarse_names, inverse_weights, named_weights, place_labels, training_targets
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
@@ -115,12 +115,9 @@ class DataModule(lightning.LightningDataModule):
                 raise InputError(f"data.{option} is {value}; it must be at least {least}.")
         if holdout is not None:
             check_fraction("holdout", holdout)
-        self.hierarchy, self.hierarchy_columns, self.class_weights = (
-            hierarchy,
-            hierarchy_columns,
-            class_weights,
-        )
-        self.holdout, self.group_by, self.test_split = holdout, group_by, test_split
+        self.hierarchy, self.hierarchy_columns = hierarchy, hierarchy_columns
+        self.class_weights, self.test_split = class_weights, test_split
+        self.holdout, self.group_by = holdout, group_by
         self.left_out = summary.collect_left_out()
         self.preprocessing: dict[str, Any] = {}
         self.seed = torch.initial_seed()
@@ -131,21 +128,13 @@ class DataModule(lightning.LightningDataModule):
 
         Set ``own_hierarchy`` first. Returns each label's target in training: its node, or ``IGNORE_INDEX``.
         """
-        self.classes, tree, nodes = list(labels), None, list(range(len(labels)))
-        own = self.own_hierarchy
-        if self.hierarchy:
-            with suppress(InputError):  # Reading `tree` raises it, and some commands need no tree.
-                tree, nodes = Hierarchy.load_labels(self.hierarchy, labels, self.hierarchy_columns)
-        elif isinstance(own, Hierarchy) and set(own.classes) < set(labels) <= set(own.names):
-            first = {name: node for node, name in reversed(list(enumerate(own.names)))}
-            tree, nodes = own, [first[label] for label in labels]
+        tree, nodes = place_labels(labels, self.hierarchy, self.hierarchy_columns, self.own_hierarchy)
         if tree is None:
+            self.classes = list(labels)
             return nodes
         targets = training_targets(tree, labels, nodes, self.left_out)
         self.classes, self.tree = list(tree.classes), tree.to_dict()
-        self.coarse_labels = {
-            t: name for t, name in zip(targets, labels, strict=True) if t >= len(self.classes)
-        }
+        self.coarse_labels = coarse_names(targets, labels, len(self.classes))
         return targets
 
     def without_groups(self, targets: Iterable[int]) -> list[int]:

@@ -52,23 +52,19 @@ class ImageData(DataModule):
             raise unknown("key of data.label_columns", key, keys)
         check_split_names(split_names)
         self.decoding = Decoding(bands, white_level)
-        self._options: dict[str, Any] = {
-            "labels": labels,
-            "label_columns": label_columns,
-            "split_names": split_names,
-        }
+        self._options = {"labels": labels, "label_columns": label_columns, "split_names": split_names}
 
     def open(self, dataset: str, need_labels: bool, val_fraction: float, split_seed: int) -> None:
         """Find and check the files, and note what they say about the dataset."""
         self.val_fraction, self.split_seed = val_fraction, split_seed
-        options = self._options | {"download": self.download, "group_by": self.group_by}
+        options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
         options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
         found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
         self.own_hierarchy = found.hierarchy
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
             found = found.relabelled(self.classes, targets, self.left_out)
-        self.found, self.source = found, found
+        self.found, self.source, self._groups = found, found, found.groups
         self.sample_notice, self.read_as = found.notice, found.read_as
         if self.holdout and not found.classes:
             raise InputError(
@@ -85,12 +81,11 @@ class ImageData(DataModule):
                 logging.getLogger("horolab").warning(
                     "No validation split is drawn, so data.group_by has no effect without data.holdout."
                 )
-        self._groups = found.groups
         self.holds_out_similar = self.validation_is_drawn and self.group_by == "similar" and not found.groups
         if self.awaits_groups:
             self.source = replace(found, val=None)
         elif self.validation_is_drawn or (found.coarse and not self.learns_groups):
-            self._divide()
+            self.source = found.divided(self._as_used("train"))
 
     @property
     def awaits_groups(self) -> bool:
@@ -103,12 +98,12 @@ class ImageData(DataModule):
         # With fewer images too, other clusters would be drawn, and among them some that were trained on.
         if changed := given.keys() ^ set(self.found.train.names()):
             raise InputError(
-                f"The training images have changed since their clusters were found, so the same images "
+                "The training images have changed since their clusters were found, so the same images "
                 f"cannot be held out: {some(sorted(changed))}.\n"
                 "Put them back as they were, or start a new run."
             )
         self._groups = given
-        self._divide()
+        self.source = self.found.divided(self._as_used("train"))
 
     def images(self, split: str) -> ImageSet:
         """The images of ``train``, ``val`` or ``test``."""
@@ -152,9 +147,6 @@ class ImageData(DataModule):
                 if item.split == "train" and item.label in coarse:
                     items[row] = item._replace(split="unlabelled")
         return items
-
-    def _divide(self) -> None:
-        self.source = self.found.divided(self._as_used("train"))
 
 
 def _sample(dataset: str, options: Mapping[str, Any]) -> ImageSource:

@@ -47,8 +47,7 @@ def plain_split(name: str) -> str | None:
 
 def is_denied(name: str, own_names: SplitNames) -> bool:
     """Whether ``name`` looks like a split that the user says the data lacks. What it names is left out."""
-    split = split_of(name)
-    return split in own_names and own_names[split] is None and not split_of(name, own_names)
+    return own_names.get(split_of(name) or "", "") is None and not split_of(name, own_names)
 
 
 def split_folders(folder: Path) -> dict[str, Path]:

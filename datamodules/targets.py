@@ -5,6 +5,7 @@ A label is coarse if it names a group of the tree and not a class. Its target is
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -12,6 +13,22 @@ from torch import Tensor
 from datamodules.left_out import LeftOut
 from heads import IGNORE_INDEX, Hierarchy
 from heads._support.errors import InputError, unknown
+
+
+def place_labels(
+    labels: Sequence[str], given: str | None, columns: list[str] | str | None, own: str | Hierarchy | None
+) -> tuple[Hierarchy | None, list[int]]:
+    """The tree that the user has ``given``, or the dataset's ``own``, and each label's node in it.
+
+    Without a tree that could make any label a group, each label is a class.
+    """
+    if given:
+        with suppress(InputError):  # Whatever uses the tree raises it, and some commands need none.
+            return Hierarchy.load_labels(given, labels, columns)
+    elif isinstance(own, Hierarchy) and set(own.classes) < set(labels) <= set(own.names):
+        first = {name: node for node, name in reversed(list(enumerate(own.names)))}
+        return own, [first[label] for label in labels]
+    return None, list(range(len(labels)))
 
 
 def training_targets(
@@ -32,6 +49,11 @@ def training_targets(
         unusable = (label for label, node in zip(labels, nodes, strict=True) if sizes[node] == size)
         left_out.add(f"{reason}. {advice}", unusable)
     return [IGNORE_INDEX if sizes[node] in (1, count) else node for node in nodes]
+
+
+def coarse_names(targets: Sequence[int], labels: Sequence[str], classes: int) -> dict[int, str]:
+    """The coarse ones among ``labels``, by their targets."""
+    return {target: label for target, label in zip(targets, labels, strict=True) if target >= classes}
 
 
 def named_weights(weights: Mapping[str, float], classes: Sequence[str]) -> list[float]:

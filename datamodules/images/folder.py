@@ -192,7 +192,7 @@ class ImageFolder(ImageLayout):
             found: found.labelled(classes, self.left_out) if found.by_class else ImageFiles(root, found.loose)
             for found in dict.fromkeys(filter(None, (given, last, train)))
         }
-        val, test = given and sets[given], last and sets[last]
+        val, test = (sets[found] if found else None for found in (given, last))
         loose = None if self.need_labels else ImageFiles(root, train.loose + extra) or None
         source = ImageSource(classes, sets[train], val, test, loose, tree, read_as=self._read_as())
         if given and given.prefix in self._folders.values() and sets[given].name(0).startswith(given.prefix):

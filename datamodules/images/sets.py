@@ -23,6 +23,7 @@ from datamodules.cache import as_keys
 from datamodules.images.reading import AS_STORED, Decoding, read_image
 from datamodules.inventory import Item, file_digests, file_sizes
 from datamodules.left_out import LeftOut
+from datamodules.targets import coarse_names
 from heads import IGNORE_INDEX, Hierarchy
 from heads._support.errors import InputError
 
@@ -226,7 +227,7 @@ class ImageSource:
 
         val = part(self.val, "validation")
         test = val if self.test is self.val else part(self.test, "test")
-        coarse = {t: name for t, name in zip(targets, self.classes, strict=True) if t >= len(classes)}
+        coarse = coarse_names(targets, self.classes, len(classes))
         return replace(
             self, classes=classes, train=part(self.train, "train"), val=val, test=test, coarse=coarse
         )
@@ -236,7 +237,7 @@ class ImageSource:
         names, groups, items = dict(enumerate(self.classes)) | dict(self.coarse), self.groups or {}, []
         for split in splits:
             if images := getattr(self, split):
-                targets = [None] * len(images) if images.labels is None else images.labels.tolist()
+                targets = [IGNORE_INDEX] * len(images) if images.labels is None else images.labels.tolist()
                 for file, target in zip(images.names(), targets, strict=True):
                     items.append(Item(file, names.get(target, ""), split, groups.get(file, "")))
         return items
