@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from lightning_modules.backbones.catalog import is_own
-from lightning_modules.backbones.encoder import ImageEncoder
-from lightning_modules.backbones.own import OwnEncoder
+from lightning_modules.backbones.encoder import ImageEncoder, OwnEncoder
 from lightning_modules.supervised import Batch, Supervised
 from lightning_modules.warm_start import record_backbone
 

@@ -12,7 +12,7 @@ import heads
 from heads import InputError
 from heads.options import check_count, check_positive
 from lightning_modules import ranks
-from lightning_modules.backbones.vit import MaskedViT
+from lightning_modules.backbones.encoder import MaskedViT
 from lightning_modules.hmsn import CLIP, EuclideanProjector, Health, HyperbolicProjector, Objective
 from lightning_modules.probes.knn import NEIGHBOURS, knn_predict
 from lightning_modules.task import Task

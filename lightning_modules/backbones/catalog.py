@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -11,6 +11,8 @@ from typing import Any, Self
 import timm
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from timm.models.resnet import BasicBlock, downsample_conv
+from torch import nn
 
 from heads._support import plugins
 from heads._support.errors import InputError
@@ -27,6 +29,31 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
 }
 """Timm models with other sizes, small enough for a CPU. They have no published weights."""
+
+
+class CifarResNet(nn.Sequential):
+    """He et al.'s (2016), which timm lacks: a 3×3 stem, and ``blocks`` residual blocks for each width.
+
+    ``shortcut_size`` is the kernel size of the shortcuts that halve the image.
+    """
+
+    def __init__(self, blocks: int = 5, widths: Sequence[int] = (16, 32, 64), shortcut_size: int = 1) -> None:
+        channels = widths[0]
+        stem = nn.Conv2d(3, channels, 3, padding=1, bias=False)
+        layers: list[nn.Module] = [stem, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+        for stage, width in enumerate(widths):
+            for block in range(blocks):
+                stride = 2 if stage and not block else 1
+                shortcut = downsample_conv(channels, width, shortcut_size, stride) if stride > 1 else None
+                residual = BasicBlock(channels, width, stride, shortcut)
+                residual.zero_init_last()
+                layers.append(residual)
+                channels = width
+        super().__init__(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self.num_features = channels
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d):
+                nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
 
 
 def is_own(name: str) -> bool:
@@ -66,7 +93,12 @@ class Blueprint:
         if source := repositories.source_of(backbone):
             config = config or repositories.describe(source)
             return cls(config["architecture"], options or {}, source, config)
-        return cls(*timm_arguments(backbone, options))
+        if backbone in CIFAR_RESNETS or is_own(backbone):
+            raise InputError(f"The backbone {backbone!r} serves classification only. Choose one of timm's.")
+        name, preset = PRESETS.get(backbone, (backbone, {}))
+        if not timm.is_model(name):
+            raise _unknown(name)
+        return cls(name, preset | (options or {}))
 
     def arguments(self, pretrained: bool, **defaults: Any) -> tuple[str, dict[str, Any]]:
         """What to give ``timm.create_model``. ``defaults`` yield to the blueprint's options."""
@@ -87,22 +119,15 @@ class Blueprint:
         return network
 
 
-def timm_arguments(name: str, options: dict[str, Any] | None) -> tuple[str, dict[str, Any]]:
-    """The name and the arguments with which ``timm.create_model`` builds the backbone ``name``."""
-    if name in CIFAR_RESNETS or is_own(name):
-        raise InputError(f"The backbone {name!r} serves classification only. Choose one of timm's models.")
-    name, preset = PRESETS.get(name, (name, {}))
-    if not (repositories.source_of(name) or timm.is_model(name)):
-        known = [*timm.list_models(), *PRESETS, *CIFAR_RESNETS]
-        near = difflib.get_close_matches(name.partition(".")[0].lower(), known, n=5)
-        hint = f" The nearest are {', '.join(near)}." if near else ""
-        raise InputError(
-            f"Unknown backbone {name!r}.{hint}\n"
-            f"Choices: {', '.join([*CIFAR_RESNETS, *PRESETS])}; every name in timm.list_models(); a Hub "
-            "repository such as facebook/dinov2-small; local-dir:FOLDER; or a class of your own that Python "
-            f"can import, as {plugins.FORMS}."
-        )
-    return name, {**preset, **(options or {})}
+def _unknown(name: str) -> InputError:
+    ours = [*CIFAR_RESNETS, *PRESETS]
+    near = difflib.get_close_matches(name.partition(".")[0].lower(), [*timm.list_models(), *ours], n=5)
+    hint = f" The nearest are {', '.join(near)}." if near else ""
+    return InputError(
+        f"Unknown backbone {name!r}.{hint}\nChoices: {', '.join(ours)}; every name in timm.list_models(); a "
+        "Hub repository such as facebook/dinov2-small; local-dir:FOLDER; or a class of your own that Python "
+        f"can import, as {plugins.FORMS}."
+    )
 
 
 @contextmanager

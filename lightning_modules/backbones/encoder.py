@@ -1,19 +1,20 @@
-"""An image as one feature vector."""
+"""An image as one feature vector: by a network of timm's or ours, by a masked ViT, or by a user's own."""
 
-from contextlib import nullcontext
+import inspect
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models.eva import Eva
-from timm.models.vision_transformer import VisionTransformer
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from heads._support import plugins
 from heads._support.errors import InputError
-from lightning_modules.backbones.catalog import CIFAR_RESNETS, Blueprint, building
-from lightning_modules.backbones.resnet import CifarResNet
+from lightning_modules.backbones.catalog import CIFAR_RESNETS, Blueprint, CifarResNet, building
 
 ANY_IMAGE_SIZE = {"dynamic_img_size": True, "dynamic_img_pad": True}
 """What makes a timm ViT accept images of other sizes than it was built for."""
@@ -77,6 +78,91 @@ class ImageEncoder(nn.Module):
         must_repeat = self.training and torch.are_deterministic_algorithms_enabled()
         with _ResizingOnCpu() if must_repeat else nullcontext():
             return self.network(self.normalize(images))
+
+
+class MaskedViT(ImageEncoder):
+    """Masks through timm's own patch dropout, which knows each family's prefix tokens and positions."""
+
+    def __init__(
+        self,
+        name: str,
+        options: dict[str, Any] | None = None,
+        pretrained: bool = False,
+        config: dict[str, Any] | None = None,
+    ) -> None:
+        with building(name, pretrained):
+            plain = is_vit(Blueprint.of(name, config=config).name)
+        if not plain:
+            raise InputError(
+                f"Pretraining drops patch tokens, so it needs a plain ViT, and {name!r} is not one.\n"
+                "Choices: vit_mini, DINOv2, and timm's vit_*, deit*, eva* and flexivit_* models."
+            )
+        # Any rate makes timm add the layer; `forward` sets the real one.
+        super().__init__(name, {**(options or {}), "patch_drop_rate": 0.5}, pretrained, config)
+        del self.timm_options["patch_drop_rate"]
+        # In a distilled model, timm would also drop the distillation token.
+        self.network.patch_drop.num_prefix_tokens = self.network.num_prefix_tokens
+        last = self.network.blocks[-1]
+        if type(last) is Block and self.network.global_pool == "token":
+            last.__class__, last.kept_tokens = _LastBlock, self.network.num_prefix_tokens
+
+    def forward(self, images: Tensor, mask_ratio: float = 0.0) -> Tensor:
+        self.network.patch_drop.prob = mask_ratio
+        return super().forward(images)
+
+
+class OwnEncoder(nn.Module):
+    """``(B, 3, side, side)`` in 0..255 to ``(B, width)``, by the module that ``name`` names.
+
+    Attributes:
+        code: The text of that module's file, which decides the features as much as the weights do.
+    """
+
+    def __init__(self, name: str, options: dict[str, Any] | None, side: int) -> None:
+        super().__init__()
+        network = plugins.resolve(name, nn.Module, "backbone")
+        try:
+            self.network = network(**options or {})
+        except TypeError as error:
+            raise InputError(
+                f"The backbone {name!r} cannot be built: {error}\nIts arguments are model.backbone_options."
+            ) from error
+        self.normalize = Normalize(self.network)
+        self.width = self._measure(name, side)
+        self.code = ""
+        with suppress(OSError, TypeError):  # A class from a notebook has no file.
+            self.code = inspect.getsource(inspect.getmodule(network) or network)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # `view`, which many networks flatten with, fails on channels-last tensors.
+        return self.network(self.normalize(images).contiguous())
+
+    def _measure(self, name: str, side: int) -> int:
+        """The width of blank images' features, found without changing statistics or random numbers."""
+        expected = f"The backbone {name!r} must map images (N, 3, {side}, {side}) to features (N, width)"
+        try:
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                features = self.eval()(torch.zeros(2, 3, side, side))
+        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{expected}, but it fails: {error}\nCheck its forward method, and data.image_size."
+            ) from error
+        self.train()
+        if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
+            found = tuple(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
+            raise InputError(f"{expected}, but for N = 2 it gives {found}.\nReturn one pooled row per image.")
+        return features.shape[1]
+
+
+class _LastBlock(Block):
+    """Skips the MLP for patch tokens, which nothing reads after the last block."""
+
+    kept_tokens: int
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        attended = self.attn(self.norm1(x), *args, **kwargs)[:, : self.kept_tokens]
+        x = x[:, : self.kept_tokens] + self.drop_path1(self.ls1(attended))
+        return x + self.drop_path2(self.ls2(self.mlp(self.norm2(x))))
 
 
 class _ResizingOnCpu(TorchFunctionMode):

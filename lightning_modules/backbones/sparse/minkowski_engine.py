@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from heads._support.errors import InputError
-from lightning_modules.backbones.sparse.engine import Convolutions, Convolve
-from lightning_modules.backbones.sparse.voxels import unpack
+from lightning_modules.backbones.sparse.voxels import Convolutions, Convolve, unpack
 
 
 def library() -> ModuleType:

@@ -9,8 +9,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from heads._support.errors import InputError
-from lightning_modules.backbones.sparse.engine import Convolutions
-from lightning_modules.backbones.sparse.voxels import unpack
+from lightning_modules.backbones.sparse.voxels import Convolutions, unpack
 
 _INSTEAD = "or use the engine 'torch', which takes the same checkpoints."
 

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_modules.backbones.sparse.convolution import Ends, KernelMap
-from lightning_modules.backbones.sparse.engine import Convolutions
-from lightning_modules.backbones.sparse.voxels import X, Y, Z, integers
+from lightning_modules.backbones.sparse.voxels import Convolutions, X, Y, Z, integers
 
 
 def convolutions(keys: Tensor, stem_size: int, depth: int) -> Convolutions:

@@ -1,23 +1,29 @@
 """The Minkowski U-Net of Choy et al. (2019), written once over all engines."""
 
+import ctypes
 import math
+import platform
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from heads._support.errors import unknown
-from lightning_modules.backbones.sparse import heap, minkowski_engine, spconv_engine, torch_engine
-from lightning_modules.backbones.sparse.engine import Convolve, Engine
-from lightning_modules.backbones.sparse.voxels import voxelise
+from lightning_modules.backbones.sparse import minkowski_engine, spconv_engine, torch_engine
+from lightning_modules.backbones.sparse.voxels import Convolutions, Convolve, voxelise
 
-ENGINES: dict[str, Engine] = {
+ENGINES: dict[str, Callable[[Tensor, int, int], Convolutions]] = {
     "torch": torch_engine.convolutions,
     "minkowski": minkowski_engine.convolutions,
     "spconv": spconv_engine.convolutions,
 }
+"""Each takes the voxels' distinct and sorted keys, the size of the stem, and the number of halvings."""
 _LIBRARIES = {"minkowski": minkowski_engine.library, "spconv": spconv_engine.library}
 _AUTO = "torch"
 """spconv is published as faster on a GPU, but must pass the GPU tests before it is chosen unasked."""
+LARGEST_REUSED = 32 * 2**20
+"""glibc returns every block of more bytes to the system, and the next one costs a fault for each page."""
 
 _WIDTHS = (32, 64, 128, 256, 256, 128, 96, 96)
 # The stem's kernel size, then the width and the number of blocks of four stages down and four up.
@@ -115,8 +121,8 @@ class MinkUNet(nn.Module):
         """
         features, keys, place = voxelise(features, coordinates)
         output_bytes = len(keys) * self.width * features.element_size()
-        if self.training and keys.is_cpu and output_bytes > heap.LARGEST_REUSED:
-            heap.keep_freed_memory()
+        if self.training and keys.is_cpu and output_bytes > LARGEST_REUSED:
+            keep_freed_memory()
         # The libraries cannot hold an empty map, and with no voxel the engines cannot differ.
         engine = ENGINES[self.engine if len(keys) else "torch"]
         stem, within, downs, ups = engine(keys, self.stem_size, len(self.encoder))
@@ -128,3 +134,12 @@ class MinkUNet(nn.Module):
         for stage, up, convolve in zip(self.decoder, ups[::-1], within[-2::-1], strict=True):
             features = stage(features, up, convolve, skipped.pop())
         return features, place
+
+
+@cache
+def keep_freed_memory() -> None:
+    """From here on the process reuses what it frees, as PyTorch does on a GPU. See ``man mallopt``."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(-4, 0)  # M_MMAP_MAX
+        libc.mallopt(-1, -1)  # M_TRIM_THRESHOLD

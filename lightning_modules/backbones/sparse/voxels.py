@@ -1,6 +1,7 @@
-"""Voxel coordinates as sortable integer keys, and the voxels that points fall into."""
+"""What all engines share: voxels as sortable integer keys, and the convolutions that they give on them."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,28 @@ MAX_COORDINATE = 65_000
 SCAN, Z, Y, X = (2 ** (n * AXIS_BITS) for n in (3, 2, 1, 0))
 """What one step along each axis adds to a key."""
 _ZERO = 2 ** (AXIS_BITS - 1)
+
+Convolve = Callable[[Tensor, Tensor], Tensor]
+"""Features and a ``(offsets, in, out)`` kernel to features: ``out[p] = Σ in[p + offset_j] @ kernel[j]``.
+
+Offsets run with x fastest. An odd kernel is centred, and one of size 2 has the offsets 0 and 1.
+"""
+
+
+class Convolutions(NamedTuple):
+    """The convolutions on one batch's voxels. Each list starts at the finest resolution.
+
+    Attributes:
+        stem: From the finest voxels to themselves.
+        within: Of size 3, from each resolution's voxels to themselves.
+        down: Of size and stride 2, to the next resolution.
+        up: The transposes of those.
+    """
+
+    stem: Convolve
+    within: Sequence[Convolve]
+    down: Sequence[Convolve]
+    up: Sequence[Convolve]
 
 
 def integers(values: list[Any], device: torch.device) -> Tensor:

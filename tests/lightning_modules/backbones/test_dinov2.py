@@ -4,12 +4,11 @@ import pytest
 import timm
 import torch
 
-from experiments.exporting.encoder import export_encoder
+from experiments.exporting.timm_folder import export_encoder
 from heads import InputError
 from lightning_modules import Classification
 from lightning_modules.backbones.deeplab import DeepLab
-from lightning_modules.backbones.encoder import ImageEncoder
-from lightning_modules.backbones.vit import MaskedViT
+from lightning_modules.backbones.encoder import ImageEncoder, MaskedViT
 
 transformers = pytest.importorskip("transformers")
 

@@ -7,8 +7,7 @@ from torchvision.transforms.v2.functional import normalize
 
 from heads import InputError
 from lightning_modules.backbones.deeplab import DeepLab
-from lightning_modules.backbones.encoder import ImageEncoder
-from lightning_modules.backbones.vit import MaskedViT
+from lightning_modules.backbones.encoder import ImageEncoder, MaskedViT
 
 SHALLOW = {"depth": 2, "img_size": 64}
 

@@ -4,7 +4,7 @@ import torch
 from heads import InputError
 from lightning_modules import Classification, ImageSegmentation, Pretraining
 from lightning_modules.backbones.catalog import is_own
-from lightning_modules.backbones.own import OwnEncoder
+from lightning_modules.backbones.encoder import OwnEncoder
 
 NETS = """
 import torch

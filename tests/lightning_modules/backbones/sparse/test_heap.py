@@ -1,3 +1,4 @@
+import inspect
 import platform
 import subprocess
 import sys
@@ -5,10 +6,13 @@ import sys
 import pytest
 import torch
 
-from lightning_modules.backbones.sparse import MinkUNet, heap
+from lightning_modules.backbones.sparse import MinkUNet, unet
 
 FAULTS = """
-import resource, runpy, sys
+import ctypes, platform, resource
+from functools import cache
+
+{}
 
 def faults():
     bytearray(2**26)
@@ -17,14 +21,15 @@ def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 print(faults())
-runpy.run_path(sys.argv[1])["keep_freed_memory"]()
+keep_freed_memory()
 print(faults())
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 def test_a_large_block_is_reused_without_page_faults():
-    before, after = map(int, subprocess.check_output([sys.executable, "-c", FAULTS, heap.__file__]).split())
+    script = FAULTS.format(inspect.getsource(unet.keep_freed_memory))  # Importing it would load torch.
+    before, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
     assert after < 32 <= before
 
 
@@ -33,7 +38,7 @@ def test_a_large_block_is_reused_without_page_faults():
 )
 def test_only_training_on_a_large_batch_changes_the_process(training, voxels, kept, monkeypatch):
     network, calls = MinkUNet("minkunet_small").train(training), []
-    monkeypatch.setattr(heap, "LARGEST_REUSED", 10 * network.width * 4)
-    monkeypatch.setattr(heap, "keep_freed_memory", lambda: calls.append(True))
+    monkeypatch.setattr(unet, "LARGEST_REUSED", 10 * network.width * 4)
+    monkeypatch.setattr(unet, "keep_freed_memory", lambda: calls.append(True))
     network(torch.ones(voxels, 1), torch.arange(voxels)[:, None].expand(-1, 4))
     assert bool(calls) == kept
