@@ -3,9 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from heads._support.atomic import write, writing
 from lightning_modules.answers.decisions import Answering, Answers
 
 TABLE, EMBEDDINGS, UNFINISHED = "predictions.csv", "embeddings.npz", "UNFINISHED.txt"
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ def end_folder(folder: Path) -> None:
     (folder / UNFINISHED).unlink(missing_ok=True)
 
 
-def filling(folder: Path, results: Iterable[T]) -> Iterator[T]:
-    """``results``, for a caller that writes each of them into ``folder``."""
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
     begin_folder(folder)
-    yield from results
+    yield
     end_folder(folder)
 
 

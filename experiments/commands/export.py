@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from experiments.exporting.encoder import export_encoder
+from experiments.exporting.timm_folder import export_encoder
 from experiments.exporting.folders import default_folder
 from lightning_modules import load
 from lightning_modules.checkpoints import locate

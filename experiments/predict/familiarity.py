@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 
+from lightning_modules.answers.calibrated import Calibrated
 from lightning_modules.answers.decisions import Answering
 
 FEWEST = 20
@@ -28,7 +28,7 @@ def unfamiliarity(known: Sequence[float], new: Sequence[float]) -> float | None:
 class Familiarity:
     """Compares the head's confidence in each input with that in the calibration samples, if there are any."""
 
-    def __init__(self, answering: Answering | None, calibrated: Any) -> None:
+    def __init__(self, answering: Answering | None, calibrated: Calibrated | None) -> None:
         self._known: list[float] = []
         self._new: list[float] = []
         self._chunks: list[torch.Tensor] = []
@@ -36,18 +36,17 @@ class Familiarity:
             self._known, self._source = calibrated.confidences(answering.allowed), calibrated.source
             answering.on_confidence = self._chunks.append
 
-    @contextmanager
-    def noting(self, samples: int) -> Iterator[None]:
-        """Around the answers for a batch: one row for each of its ``samples``, or all rows of one."""
-        self._chunks.clear()
-        yield
+    def note(self, samples: int) -> None:
+        """After the answers for a batch: one row for each of its ``samples``, or all rows of one."""
         if sum(map(len, self._chunks)):
             self._new += torch.cat(self._chunks).view(samples, -1).mean(1).tolist()
+        self._chunks.clear()
 
     @contextmanager
     def checked(self) -> Iterator[None]:
         """Around some batches, after which it warns if they were unfamiliar."""
-        self._new = []
+        self._new.clear()
+        self._chunks.clear()
         yield
         if auroc := unfamiliarity(self._known, self._new):
             logging.getLogger("horolab").warning(

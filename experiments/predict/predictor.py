@@ -10,12 +10,10 @@ from typing import Any, Literal
 import torch
 
 import heads
-from experiments.predict.arrays import arrays_of, checked_kinds, write_arrays
-from experiments.predict.base import TaskPredictor
 from experiments.predict.familiarity import Familiarity
-from experiments.predict.images import Classifier, Embedder
-from experiments.predict.masks import Segmenter
-from experiments.predict.scans import ScanLabeller
+from experiments.predict.scan_labeller import ScanLabeller
+from experiments.predict.segmenter import Segmenter
+from experiments.predict.task_predictors import Classifier, Embedder, TaskPredictor
 from experiments.runs.devices import choose_device
 from experiments.runs.terminal import with_progress
 from heads._support import plugins
@@ -80,36 +78,21 @@ class Predictor:
                 f"{checkpoint} is of the task {type(model).__name__}, whose inputs horolab cannot read.\n"
                 f"It predicts with {some((kind.__name__ for kind in PREDICTORS), 9)} and their subclasses."
             )
-        scans = {"columns": columns, "intensity_scale": intensity_scale}
-        for option, value, served in (
-            ("threshold", threshold, Supervised),
-            ("decision", decision, Supervised),
-            ("accuracy", accuracy, Supervised),
-            ("among", among, Supervised),
-            ("flip", flip, Supervised),
-            ("max_size", max_size, ImageSegmentation),
-            *((option, value, PointSegmentation) for option, value in scans.items()),
-        ):
-            if value is not None and not isinstance(model, served):
+        options: dict[str, Any] = {"threshold": threshold, "accuracy": accuracy, "among": among}
+        own = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
+        for option, value in (options | own | {"decision": decision, "flip": flip}).items():
+            if value is not None and option not in predictor.options:
                 raise InputError(f"{checkpoint} is of the task {model.name!r}, which takes no {option}.")
-        if isinstance(model, Supervised) and decision not in (None, model.head.decision):
-            with plugins.stored(sent_in(checkpoint), trust_code):
-                model.head = _with_decision(model, decision)
-        if max_size is not None:
-            if max_size < 1:
-                raise InputError(f"max_size is {max_size}; it must be at least 1.")
-            if accuracy is not None and max_size != model.preprocessing.get("max_size"):
-                raise InputError(
-                    "The accuracy is calibrated at the run's own image size, so it cannot be promised at "
-                    "another.\nLeave out max_size, or use a threshold."
-                )
-            model.preprocessing = {**model.preprocessing, "max_size": max_size}
-        if isinstance(model, Supervised) and flip is not None:
-            model.use_flip(flip)
-        model.to(device)
-        answering = model.answering(threshold, accuracy, among) if isinstance(model, Supervised) else None
-        self._familiarity = Familiarity(answering, model.calibrated if answering else None)
-        self._task = predictor(model, answering, **{name: v for name, v in scans.items() if v is not None})
+        answering = calibrated = None
+        if isinstance(model, Supervised):
+            if decision not in (None, model.head.decision):
+                with plugins.stored(sent_in(checkpoint), trust_code):
+                    model.head = _with_decision(model, decision)
+            if flip is not None:
+                model.use_flip(flip)
+            answering, calibrated = model.to(device).answering(**options), model.calibrated
+        self._familiarity = Familiarity(answering, calibrated)
+        self._task = predictor(model.to(device), answering, **{k: v for k, v in own.items() if v is not None})
 
     def __call__(self, source: Any) -> Any:
         """The result for a path or a PIL image, or a list of results for several.
@@ -127,7 +110,7 @@ class Predictor:
             kinds: Any of ``probabilities`` (of all classes, calibrated), ``features`` (the backbone's) and
                 ``points`` (what the head reads, as tangent vectors). Channels come last.
         """
-        return self._each(source, partial(arrays_of, self._task, checked_kinds(self._task, kinds)))
+        return self._each(source, partial(self._task.arrays, self._task.array_kinds(kinds)))
 
     def write(self, source: str | Path, output: str | Path, arrays: str | Sequence[str] | None = None) -> int:
         """Do what ``horolab predict`` does for a folder or a file, and return the number of results.
@@ -135,17 +118,15 @@ class Predictor:
         With ``arrays``, it writes those kinds of array instead of the answers.
         A file that cannot be read is left out. An InputError names it once all others are written.
         """
-        output, kinds = (
-            Path(output).expanduser(),
-            None if arrays is None else checked_kinds(self._task, arrays),
-        )
+        output = Path(output).expanduser()
+        kinds = None if arrays is None else self._task.array_kinds(arrays)
         files = self._inputs(Path(source).expanduser(), output)
         problems: dict[str, InputError] = {}
         with explained(output):
             output.mkdir(parents=True, exist_ok=True)
             if kinds:
-                compute = partial(arrays_of, self._task, kinds)
-                write_arrays(self._task, output, self._results(files, problems, compute))
+                compute = partial(self._task.arrays, kinds)
+                self._task.write_arrays(output, self._results(files, problems, compute))
             else:
                 with self._familiarity.checked():
                     self._task.write(output, list(files), self._results(files, problems, self._predict))
@@ -170,22 +151,12 @@ class Predictor:
     def _inputs(self, source: Path, output: Path) -> dict[str, Path]:
         """The files by their names in the results, without any that the results would replace."""
         if not source.exists():
-            raise InputError(
-                f"The input {source} does not exist.\nGive a folder of {self._task.kind}, or one."
-            )
-        found = (
-            {name: source / name for name in self._task.find(source)}
-            if source.is_dir()
-            else {source.name: source}
-        )
-        if not found:
+            raise InputError(f"The input {source} does not exist.\nGive a file or a folder.")
+        found = {source.name: source}
+        if source.is_dir() and not (found := {name: source / name for name in self._task.find(source)}):
             raise InputError(f"Found no {self._task.kind} in or below {source}.")
         written = [(output / name).resolve() for name in self._task.outputs]
-        files = {
-            name: file
-            for name, file in found.items()
-            if not any(file.resolve().is_relative_to(place) for place in written)
-        }
+        files = {n: file for n, file in found.items() if not any(map(file.resolve().is_relative_to, written))}
         if not files:
             raise InputError(f"The results in {output} would replace {source}.\nChoose another --output.")
         return files
@@ -217,8 +188,9 @@ class Predictor:
 
     @torch.no_grad()
     def _predict(self, samples: list[Any]) -> list[Any]:
-        with self._familiarity.noting(len(samples)):
-            return self._task.predict(samples)
+        results = self._task.predict(samples)
+        self._familiarity.note(len(samples))
+        return results
 
 
 def _with_decision(model: Supervised, decision: str | None) -> heads.Head:

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from experiments.main import main
 from experiments.predict import Predictor
-from experiments.predict.masks import mask_values, picture_names
+from experiments.predict.segmenter import mask_values, picture_names
 from heads import InputError
 from tests import layouts
 

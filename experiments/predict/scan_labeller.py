@@ -1,6 +1,5 @@
 """A label for every point of raw LiDAR scans."""
 
-import itertools
 import math
 import os
 import re
@@ -20,8 +19,8 @@ from datamodules.lidar.folder import scan_names
 from datamodules.lidar.formats import returned
 from datamodules.lidar.inputs import ScanReader
 from datamodules.lidar.scans import LABEL_FOLDER
-from experiments.predict.base import Source, TaskPredictor
-from experiments.predict.legend import LEGEND_TABLE, write_legend_table
+from experiments.predict.legend import LEGEND_TABLE, file_values, legend_rows
+from experiments.predict.task_predictors import ANSWER_OPTIONS, Source, TaskPredictor
 from heads._support.atomic import write
 from heads._support.errors import InputError
 from lightning_modules.answers.decisions import Answering
@@ -57,35 +56,26 @@ class PointLabels:
 class ScanLabeller(TaskPredictor):
     """``PointLabels`` for each scan, written as label files in the training set's format and ids.
 
-    ``columns`` and ``intensity_scale`` are those of ``ScanReader``.
+    The ``reading`` options are those of ``ScanReader``.
     """
 
     task: PointSegmentation
     kind = "scans"
     sources = (str, os.PathLike, Image.Image, np.ndarray, Tensor)
+    options = (*ANSWER_OPTIONS, "columns", "intensity_scale")
     outputs = (FOLDER, SCORES)
 
-    def __init__(
-        self,
-        task: Any,
-        answering: Answering,
-        columns: int | None = None,
-        intensity_scale: float | None = None,
-    ) -> None:
+    def __init__(self, task: Any, answering: Answering, **reading: Any) -> None:
         super().__init__(task, answering)
-        self.reader = ScanReader(task.preprocessing, columns, intensity_scale)
+        self.reader = ScanReader(task.preprocessing, **reading)
         self.format = self.reader.format
-        taken = {*self.format.submitted.values(), *self.format.reserved, self.format.void}
-        free = (label for label in itertools.count(FIRST_GROUP_ID) if label not in taken)
-        given, nodes = dict(task.preprocessing.get("group_values", ())), self.answering.possible
-        groups = (
-            given[node] if node in given else next(free) for node in map(int, nodes[len(task.classes) :])
-        )
-        ids = [*self.format.submitted.values(), *groups]
-        kind = np.promote_types(self.format.label_type, np.min_scalar_type(max(ids)))
+        own, coarse = self.format.submitted.values(), task.preprocessing.get("group_values", ())
+        taken = {*own, *self.format.reserved, self.format.void}
+        ids = file_values(answering, own, coarse, taken, FIRST_GROUP_ID)
         # The one after the last node is for points without a return.
-        self.ids = np.full(len(self.answering.names) + 1, self.format.void, kind)
-        self.ids[self.answering.possible] = ids
+        self.ids = np.append(ids, self.format.void).astype(
+            np.promote_types(self.format.label_type, ids.dtype)
+        )
 
     def find(self, folder: Path) -> list[str]:
         names = scan_names(folder, (".bin", *clouds.SUFFIXES))
@@ -115,37 +105,21 @@ class ScanLabeller(TaskPredictor):
             yield _in_place(self.task.features(batch), kept), features
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, PointLabels]]) -> None:
-        stems = _stems(names)
-        write_legend_table(folder, self.answering, self.ids)
-
-        def rows() -> Iterator[list[object]]:
-            void_is_listed = False
-            for name, result in filling(folder, results):
-                labels, scores = (
-                    f"{FOLDER}/{stems[name]}{self.format.label_suffix}",
-                    f"{SCORES}/{stems[name]}.npz",
-                )
+        stems, legend, rows, no_return = _stems(names), legend_rows(self.answering, self.ids), [], []
+        with filling(folder):
+            for name, result in results:
+                labels = f"{FOLDER}/{stems[name]}{self.format.label_suffix}"
                 write(folder / labels, self.ids[result.labels].tobytes())
-                write_archive(
-                    folder / scores,
-                    probability=result.probability,
-                    uncertainty=result.uncertainty,
-                    radius=result.distance,
-                )
+                scores = f"{SCORES}/{stems[name]}.npz"
+                arrays = {"probability": result.probability, "uncertainty": result.uncertainty}
+                write_archive(folder / scores, **arrays, radius=result.distance)
                 answered = result.uncertainty[result.labels < len(self.answering.names)]
-                if len(answered) < len(result.labels) and not void_is_listed:
-                    row = f"{self.format.void},{NO_RETURN},\r\n".encode()
-                    write(folder / LEGEND_TABLE, (folder / LEGEND_TABLE).read_bytes() + row)
-                    void_is_listed = True
-                yield [
-                    name,
-                    labels,
-                    len(result.labels),
-                    float(answered.mean()) if len(answered) else "",
-                    scores,
-                ]
-
-        write_table(folder / TABLE, ["file", "labels", "points", "mean_uncertainty", "scores"], rows())
+                if len(answered) < len(result.labels):
+                    no_return = [[self.format.void, NO_RETURN, ""]]
+                mean = float(answered.mean()) if len(answered) else ""
+                rows.append([name, labels, len(result.labels), mean, scores])
+            write_table(folder / LEGEND_TABLE, ["value", "class", "ancestors"], [*legend, *no_return])
+            write_table(folder / TABLE, ["file", "labels", "points", "mean_uncertainty", "scores"], rows)
 
     def _batch(self, samples: list[Tensor]) -> tuple[dict[str, Tensor], list[Tensor]]:
         """The network's input, and which points of each scan are in it."""
@@ -161,9 +135,8 @@ class ScanLabeller(TaskPredictor):
         scores = answers.probability, answers.uncertainty, answers.distance
         probability, uncertainty, distance = (_in_place(values, kept).cpu().numpy() for values in scores)
         labels = _in_place(answers.node, kept, len(names)).cpu().numpy()
-        return PointLabels(
-            labels, probability, uncertainty, distance, names if kept.all() else [*names, NO_RETURN]
-        )
+        names = names if kept.all() else [*names, NO_RETURN]
+        return PointLabels(labels, probability, uncertainty, distance, names)
 
 
 def _in_place(values: Tensor, kept: Tensor, void: float = math.nan) -> Tensor:

@@ -1,6 +1,5 @@
 """A label for every pixel: masks, colour overlays, maps of uncertainty and radius, and their legend."""
 
-import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,8 +15,8 @@ from torch import Tensor
 from datamodules.images import class_colours, evaluation_transform
 from datamodules.images.colours import official_colours
 from datamodules.images.masks import VOID
-from experiments.predict.base import TaskPredictor
-from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, write_legend
+from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, file_values, write_legend
+from experiments.predict.task_predictors import ANSWER_OPTIONS, TaskPredictor
 from heads._support.atomic import write_picture
 from heads._support.errors import InputError
 from lightning_modules import ImageSegmentation
@@ -60,19 +59,29 @@ class Segmenter(TaskPredictor):
     """A ``Segmentation`` an image, and four pictures of each."""
 
     task: ImageSegmentation
+    options = (*ANSWER_OPTIONS, "max_size")
     outputs = (*FOLDERS, LEGEND_PICTURE)
 
-    def __init__(self, task: Any, answering: Answering) -> None:
+    def __init__(self, task: Any, answering: Answering, max_size: int | None = None) -> None:
         super().__init__(task, answering)
+        if max_size is not None:
+            if max_size < 1:
+                raise InputError(f"max_size is {max_size}; it must be at least 1.")
+            if answering.accuracy is not None and max_size != task.preprocessing.get("max_size"):
+                raise InputError(
+                    "The accuracy is calibrated at the run's own image size, so it cannot be promised at "
+                    "another.\nLeave out max_size, or use a threshold."
+                )
+            task.preprocessing = {**task.preprocessing, "max_size": max_size}
         self.transform = evaluation_transform(task.preprocessing)
+        self.values = mask_values(answering, task.preprocessing)
         # Groups go by number, since one may share its name with a class.
-        groups = [f"\0{node}" for node in self.answering.possible[len(task.classes) :]]
-        self.colours = np.zeros((len(self.answering.names), 3), np.uint8)
+        groups = [f"\0{node}" for node in answering.possible[len(task.classes) :]]
         own = task.preprocessing.get("mask_colours") or official_colours(task.classes) or []
-        self.colours[self.answering.possible] = class_colours([*task.classes, *groups], own)
+        self.colours = np.zeros((len(answering.names), 3), np.uint8)
+        self.colours[answering.possible] = class_colours([*task.classes, *groups], own)
         if [255, 255, 255] not in own:
-            self.colours[self.answering.tree.parents.index(-1)] = 255
-        self.values = mask_values(self.answering, task.preprocessing)
+            self.colours[answering.tree.parents.index(-1)] = 255
 
     def predict(self, samples: list[Image.Image]) -> list[Segmentation]:
         return [self._segment(image) for image in samples]
@@ -87,9 +96,8 @@ class Segmenter(TaskPredictor):
                         f"{pixels[0].numel():,}.\nGive --max_size, or ask for the other arrays only."
                     )
                 height, width = (-(-side // DeepLab.stride) for side in pixels.shape[1:])
-                features = self.task.backbone(pixels[None].to(self.task.device))[0].movedim(0, -1)[
-                    :height, :width
-                ]
+                maps = self.task.backbone(pixels[None].to(self.task.device))
+                features = maps[0, :, :height, :width].movedim(0, -1)
             points = torch.empty(*size, self.task.head.dim, device=self.task.device)
             for place, piece in self.task.pieces(pixels, size):
                 points[place] = piece
@@ -103,17 +111,15 @@ class Segmenter(TaskPredictor):
                 "Choose another --output."
             )
         write_legend(folder, self.answering, self.values, self.colours)
-        pictures = picture_names(names)
-
-        def rows() -> Iterator[list[object]]:
-            for name, result in filling(folder, results):
+        pictures, rows = picture_names(names), []
+        with filling(folder):
+            for name, result in results:
                 for kind, picture in zip(FOLDERS, self._pictures(result), strict=True):
                     path = folder / kind / pictures[name]
                     path = path.with_suffix(".tif") if picture.mode == "F" else path  # No PNG holds floats.
                     write_picture(path, picture, compress_level=1 if kind == "overlays" else 6)
-                yield [name, f"masks/{pictures[name]}", float(result.uncertainty.mean())]
-
-        write_table(folder / TABLE, ["file", "mask", "mean_uncertainty"], rows())
+                rows.append([name, f"masks/{pictures[name]}", float(result.uncertainty.mean())])
+            write_table(folder / TABLE, ["file", "mask", "mean_uncertainty"], rows)
 
     def _segment(self, image: Image.Image) -> Segmentation:
         size, names = (image.height, image.width), self.answering.names
@@ -138,21 +144,12 @@ class Segmenter(TaskPredictor):
 
 
 def mask_values(answering: Answering, saved: dict[str, Any]) -> np.ndarray:
-    """Each node's value in a mask file: the dataset's own for its labels, and an unused one for the rest."""
-    count = len(answering.tree.classes)
-    own = saved.get("mask_values", range(count))
-    used = {*own, *saved.get("void_values", [VOID])}
+    """Each node's value in a mask file, given the ``saved`` preprocessing."""
+    own = saved.get("mask_values", range(len(answering.tree.classes)))
+    taken = {*own, *saved.get("void_values", [VOID])}
     # Counting on from a class at 255 would need 16 bits, and lose the palette.
-    start = max((value for value in own if value < VOID), default=0)
-    free = (value for value in itertools.count(start + 1) if value not in used)
-    given = dict(saved.get("group_values", ()))
-    listed = [
-        *own,
-        *(given[node] if node in given else next(free) for node in map(int, answering.possible[count:])),
-    ]
-    values = np.zeros(len(answering.names), np.min_scalar_type(max(listed)))
-    values[answering.possible] = listed
-    return values
+    start = max((value for value in own if value < VOID), default=0) + 1
+    return file_values(answering, own, saved.get("group_values", ()), taken, start)
 
 
 def picture_names(names: Sequence[str]) -> dict[str, str]:

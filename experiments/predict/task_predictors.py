@@ -1,0 +1,154 @@
+"""What ``Predictor`` needs of each task, and the two tasks that have one result per image."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from datamodules.images import evaluation_transform, read_image
+from datamodules.images.reading import Decoding, as_rgb, upright
+from datamodules.listing import image_names
+from heads._support.errors import unknown
+from heads.geometry import clip_norm
+from lightning_modules import Classification, Pretraining, Task
+from lightning_modules.answers.decisions import Answering
+from lightning_modules.prediction_files import (
+    Prediction,
+    filling,
+    in_words,
+    write_archive,
+    write_embeddings,
+    write_predictions,
+)
+
+ANSWER_OPTIONS = ("threshold", "decision", "accuracy", "among", "flip")
+Arrays = dict[str, Any]
+Source = str | os.PathLike | Image.Image
+
+
+class TaskPredictor:
+    """Reads one task's inputs, runs its model and writes the results. The defaults suit images.
+
+    A task joins by a subclass in ``experiments.predict.predictor.PREDICTORS``.
+    """
+
+    kind: ClassVar[str] = "images"
+    """What the inputs are called in a message."""
+    sources: ClassVar[tuple[type, ...]] = (str, os.PathLike, Image.Image)
+    """What one input may be."""
+    options: ClassVar[tuple[str, ...]] = ANSWER_OPTIONS
+    """Those of ``Predictor`` that apply to the task."""
+    batch_size: ClassVar[int] = 1
+    outputs: ClassVar[tuple[str, ...]] = ()
+    """The files and folders in the output folder that could be taken for inputs."""
+
+    def __init__(self, task: Task, answering: Any) -> None:
+        """``answering`` is None for a task without classes."""
+        self.task = task
+        self.answering: Answering = answering
+
+    def find(self, folder: Path) -> list[str]:
+        """The inputs in and below ``folder``, as sorted relative paths."""
+        return image_names(folder)
+
+    def read(self, source: Source) -> Any:
+        """One input, as ``predict`` takes it. Several threads call this. A bad file is an InputError."""
+        decoding = Decoding.of(self.task.preprocessing)
+        if not isinstance(source, Image.Image):
+            return read_image(Path(source).expanduser(), decoding)
+        return as_rgb(upright(source).copy(), "given", decoding)
+
+    def predict(self, samples: list[Any]) -> list[Any]:
+        """A result for each of at most ``batch_size`` samples."""
+        raise NotImplementedError
+
+    def encode(self, samples: list[Any], with_features: bool) -> Iterable[tuple[Tensor, Tensor | None]]:
+        """For each sample, what the head reads and, if asked for, what the backbone gives."""
+        raise NotImplementedError
+
+    def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Any]]) -> None:
+        """Write ``results``, which come lazily, by name, and leave out those ``names`` that are bad."""
+        raise NotImplementedError
+
+    def array_kinds(self, kinds: str | Sequence[str]) -> list[str]:
+        """The kinds of array that ``all``, a name, names with commas or a list of names stand for."""
+        available = ["probabilities"] * bool(self.answering) + ["features", "points"]
+        asked = [kind.strip() for kind in (kinds if isinstance(kinds, str) else ",".join(kinds)).split(",")]
+        for kind in asked:
+            if kind not in (*available, "all"):
+                raise unknown(f"array of the task {self.task.name!r}:", kind, [*available, "all"])
+        return [kind for kind in available if kind in asked or "all" in asked]
+
+    @torch.no_grad()
+    def arrays(self, kinds: Sequence[str], samples: list[Any]) -> list[Arrays]:
+        """The model's numbers in place of its answers."""
+        results = []
+        for points, features in self.encode(samples, "features" in kinds):
+            arrays: Arrays = {"features": features}
+            if "points" in kinds:
+                arrays["points"] = clip_norm(points, self.task.head.clip)
+            if "probabilities" in kinds:
+                arrays["probabilities"] = self.answering.probabilities(points)
+            results.append({kind: arrays[kind].cpu().numpy() for kind in kinds})
+        return results
+
+    def write_arrays(self, folder: Path, results: Iterable[tuple[str, Arrays]]) -> None:
+        """One archive with a row per image or, for pixels and points, one archive per file."""
+        about: Arrays = {"classes": np.array(self.answering.tree.classes)} if self.answering else {}
+        if self.answering and self.task.dense:
+            with filling(folder / "arrays"):
+                for name, arrays in results:
+                    write_archive(folder / "arrays" / f"{name}.npz", **about | arrays)
+        elif rows := dict(results):
+            for kind in next(iter(rows.values())):
+                about[kind] = np.stack([row[kind] for row in rows.values()])
+            write_archive(folder / "arrays.npz", files=np.array(list(rows)), **about)
+
+
+class _Cropping(TaskPredictor):
+    batch_size = 32
+
+    def read(self, source: Source) -> Tensor:
+        return evaluation_transform(self.task.preprocessing)(super().read(source))
+
+    def batch(self, samples: list[Tensor]) -> Tensor:
+        return torch.stack(samples).to(self.task.device)
+
+
+class Classifier(_Cropping):
+    """A ``Prediction`` per image, and a table of them."""
+
+    task: Classification
+
+    def predict(self, samples: list[Tensor]) -> list[Prediction]:
+        return in_words(self.answering(self.task.features({"image": self.batch(samples)})), self.answering)
+
+    def encode(self, samples: list[Tensor], with_features: bool) -> Iterable[tuple[Tensor, Tensor]]:
+        features = self.task.backbone(images := self.batch(samples))
+        return zip(self.task.features({"image": images, "encoded": features}), features, strict=True)
+
+    def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Prediction]]) -> None:
+        write_predictions(folder, results, with_best=self.answering.backs_off)
+
+
+class Embedder(_Cropping):
+    """The pretrained target encoder's features."""
+
+    task: Pretraining
+    options = ()
+
+    def predict(self, samples: list[Tensor]) -> list[np.ndarray]:
+        return list(self.task(self.batch(samples)).cpu().numpy())
+
+    def encode(self, samples: list[Tensor], with_features: bool) -> Iterable[tuple[Tensor, Tensor]]:
+        features = self.task(self.batch(samples))
+        return zip(self.task.target_projector(features), features, strict=True)
+
+    def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, np.ndarray]]) -> None:
+        if done := dict(results):
+            write_embeddings(folder, list(done), np.stack(list(done.values())))
