@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 from experiments.exporting.timm_folder import export_encoder
-from experiments.exporting.folders import default_folder
 from lightning_modules import load
 from lightning_modules.checkpoints import locate
 
@@ -30,7 +29,10 @@ def main(
         trust_code: Import the classes that the checkpoint names, even from its own folder.
     """
     task = load(checkpoint, trust_code=trust_code)
-    folder = Path(output).expanduser() if output else default_folder(locate(checkpoint))
+    file = locate(checkpoint)
+    beside = f"{file.with_suffix('')}-export"
+    usual = file.parents[1] / "export" if file.parent.name == "checkpoints" else beside
+    folder = Path(output or usual).expanduser()
     if format == "timm":
         export_encoder(task, folder)
         print(f"The encoder is in {folder}. To load it:")

@@ -65,22 +65,16 @@ def main(
         flip: For pixels and points, also look at the mirror image. By default as the model was calibrated.
         config: Without --input, a config to use in place of the run's own.
     """
-    answering = {
-        "threshold": threshold,
-        "accuracy": accuracy,
-        "among": among,
-        "decision": decision,
-    }
-    reading = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
-    of_a_folder: dict[str, Any] = answering | reading | {"device": device, "flip": flip}
+    of_a_folder: dict[str, Any] = {"threshold": threshold, "accuracy": accuracy, "among": among, "flip": flip}
+    of_a_folder |= {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
+    of_a_folder |= {"decision": decision, "device": device}
     if input is None:
-        for option in (
-            k for k, v in (of_a_folder | {"output": output, "arrays": arrays}).items() if v is not None
-        ):
-            raise InputError(
-                f"--{option} is for `horolab predict --ckpt_path RUN --input DIR`, which takes any folder.\n"
-                "A split is always written as plain classes, which its dataset's format expects."
-            )
+        for option, value in (of_a_folder | {"output": output, "arrays": arrays}).items():
+            if value is not None:
+                raise InputError(
+                    f"--{option} is for `horolab predict --ckpt_path RUN --input DIR`, which takes any "
+                    "folder.\nA split is always written as plain classes, which its dataset's format expects."
+                )
         options = fit_options | {"ckpt_path": ckpt_path, "trust_code": trust_code}
         with quiet():
             return execute(Planner().plan(config or [], options, command="predict"), _predict_split)

@@ -1,4 +1,4 @@
-"""Where an export goes."""
+"""Writing the two files of either kind of export, without harm to another model's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +10,6 @@ from heads._support.errors import InputError
 
 MARK = "horolab_task"
 """The key, in an export's JSON file, by which a later export knows that it may replace the files."""
-
-
-def default_folder(checkpoint: Path) -> Path:
-    """``export`` in the run's folder, or a folder beside a checkpoint that lies elsewhere."""
-    if checkpoint.parent.name == "checkpoints":
-        return checkpoint.parents[1] / "export"
-    return Path(f"{checkpoint.with_suffix('')}-export")
 
 
 def check_replaceable(folder: Path, weights: str, description: str) -> None:
