@@ -96,6 +96,7 @@ class Supervised(Task):
         self.calibrated: Calibrated | None = None
         """The latest calibration. ``calibration`` gives it only while the weights are the same."""
         self._fitted = False
+        """Whether the weights were trained in this process. Only then does a validation calibrate them."""
         self.use_flip(flip)
 
     # The method
@@ -243,6 +244,9 @@ class Supervised(Task):
 
     # Lightning's hooks
 
+    def on_fit_start(self) -> None:
+        self._fitted = True
+
     def take_data(self, data: Any, training: bool) -> None:
         super().take_data(data, training)
         if not data.classes:
@@ -267,9 +271,6 @@ class Supervised(Task):
             self.criterion.class_weights = torch.tensor(data.loss_weights)
         if training and data.coarse_labels:
             self.expect_coarse_targets()
-
-    def on_train_start(self) -> None:
-        self._fitted = True
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         if "target" not in batch:
@@ -299,16 +300,15 @@ class Supervised(Task):
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         super().restore(checkpoint)
-        self.calibrated = (saved := checkpoint.get("calibration")) and Calibrated.from_dict(saved)
+        self.calibrated = Calibrated.from_dict(checkpoint["calibration"])
         self.use_flip(self._asked_flip if self.calibrated is None else None)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self.calibrated = (saved := checkpoint.get("calibration")) and Calibrated.from_dict(saved)
+        self.calibrated = Calibrated.from_dict(checkpoint["calibration"])
         if not self.resuming:
+            self._fitted = False
             self.use_flip(self._asked_flip)
-        # Weights from before calibrations existed answer as they did, until they are trained on.
-        self._fitted = self.resuming and "calibration" in checkpoint
         tree = checkpoint["hyper_parameters"]["hierarchy"]
         if (self.head.needs_hierarchy or self.resuming) and self.tree != (tree and Hierarchy.from_dict(tree)):
             raise InputError(

@@ -252,14 +252,13 @@ def _name_pair(batch: Any, dataloader_idx: int) -> Any:
     return dict(zip(("image", "target"), batch, strict=False)) if isinstance(batch, list | tuple) else batch
 
 
-_FIXED = ("head", "dim", "hidden", "backbone", "classes", "output_stride", "num_prototypes")
+_FIXED = ("head", "dim", "hidden", "standardize", "backbone", "classes", "output_stride", "num_prototypes")
 _FIXED_PROJECTOR = ("projector", "projector_width", "projector_clip", "projector_curvature")
 
 
 def _fixed_options(hyper_parameters: Mapping[str, Any], resuming: bool) -> dict[str, Any]:
     """The options that give a checkpoint's tensors their meaning. How a head decides is not one."""
     options = {name: hyper_parameters.get(name) for name in (*_FIXED, *_FIXED_PROJECTOR)}
-    options["standardize"] = bool(hyper_parameters.get("standardize"))
     for name in ("head_options", "backbone_options"):
         options[name] = {k: v for k, v in (hyper_parameters.get(name) or {}).items() if k != "decision"}
     if resuming:

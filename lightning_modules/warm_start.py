@@ -26,8 +26,7 @@ _WRAPPER = re.compile(r"^(network|encoder\.model(\.model|\.body)?)\.")
 
 def inherited_options(checkpoint: dict[str, Any], task: str, keep_head: bool = False) -> dict[str, Any]:
     """The model options under which a new run of ``task`` fits ``checkpoint``."""
-    saved = {"standardize": False} | checkpoint["hyper_parameters"]
-    same_task = checkpoint["horolab"]["task"] == task
+    saved, same_task = checkpoint["hyper_parameters"], checkpoint["horolab"]["task"] == task
     names = ["backbone", "backbone_options"]
     if keep_head and same_task:
         names += [*_HEAD, "head_options", "output_stride"]
@@ -67,7 +66,7 @@ def start_supervised(task: Any, path: str) -> None:
     kept = _take_backbone(task, checkpoint, path)
     rest = _take_head(task, checkpoint, path) if task.keep_head else "The linear map and the head are new."
     is_alike = checkpoint["horolab"]["task"] == task.name and not task.keep_head
-    if is_alike and set(checkpoint["hyper_parameters"].get("classes", ())) & set(task.classes):
+    if is_alike and set(checkpoint["hyper_parameters"]["classes"]) & set(task.classes):
         rest += " To keep them for the classes that both runs share, add --model.keep_head true."
     _log.warning(f"Starting from {path}. {kept} {rest}")
 
@@ -141,12 +140,12 @@ def _misfit(theirs: Weights, ours: Weights, unmatched: set[str]) -> str:
 
 
 def _take_head(task: Any, checkpoint: dict[str, Any], path: str) -> str:
-    saved, theirs = {"standardize": False} | checkpoint["hyper_parameters"], checkpoint["horolab"]["task"]
+    saved, theirs = checkpoint["hyper_parameters"], checkpoint["horolab"]["task"]
     if theirs != task.name:
         misfit = f"it is of the task {theirs!r}, and this run of {task.name!r}"
     else:
-        differing = (name for name in _HEAD if saved.get(name) != task.hparams[name])
-        misfit = ", ".join(f"model.{n} is {saved.get(n)} there and {task.hparams[n]} here" for n in differing)
+        differing = (name for name in _HEAD if saved[name] != task.hparams[name])
+        misfit = ", ".join(f"model.{n} is {saved[n]} there and {task.hparams[n]} here" for n in differing)
     if misfit:
         raise InputError(
             f"model.keep_head cannot keep the head of {path}: {misfit}.\n"

@@ -71,7 +71,9 @@ class Calibrated:
         return calibrated
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
+    def from_dict(cls, saved: dict[str, Any] | None) -> Self | None:
+        if saved is None:
+            return None
         calibration, source = Calibration.from_dict(saved["calibration"]), Source(**saved["source"])
         kept = HeldOut(**saved["kept"]).rows(slice(None))  # A copy, since the file may be memory-mapped.
         return cls(**saved | {"calibration": calibration, "source": source, "kept": kept})

@@ -112,7 +112,7 @@ def test_other_tasks_inherit_neither_decoder_nor_head():
         "backbone": "x",
         "backbone_options": {"depth": 2},
     }
-    assert inherited_options(checkpoint, "segment", True) == saved | {"standardize": False}
+    assert inherited_options(checkpoint, "segment", True) == saved
 
 
 BEFORE = Hierarchy.from_nested({"pet": ["cat", "dog"], "car": ["van", "taxi", "bus"], "tree": ["oak", "elm"]})
