@@ -1,52 +1,51 @@
 """How far one row's score is from another's, and how much of that noise could explain."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from experiments.reports.rows import INIT, RATES, Row
+from experiments.reports.rows import Row
+from experiments.reports.wording import number_format, unit
 from experiments.runs.outcomes import read_outcomes
+from lightning_modules.metrics import LOWER_IS_BETTER
 
 LEVEL = 0.95
-_OF_THE_HEAD = ("model.head", "model.standardize", *RATES)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """``margin`` is half the width of the interval, or None with a single seed."""
+    """In the tables' unit. ``margin`` is half the width of the interval, or None with a single seed."""
 
+    score: str
     mean: float
     margin: float | None
     over_images: bool = False
 
     @property
-    def is_clear(self) -> bool:
-        return self.margin is not None and abs(self.mean) > self.margin
+    def verdict(self) -> str:
+        if self.margin is None or not abs(self.mean) > self.margin:
+            return "too few seeds" if self.margin is None else "within noise"
+        return "better" if (self.mean < 0) == (self.score in LOWER_IS_BETTER) else "worse"
+
+    def __str__(self) -> str:
+        form = f"+{number_format(self.score)}"  # It keeps the sign of a bound that rounds to zero.
+        if self.margin is None:
+            return f"{self.mean:{form}}"
+        return f"{self.mean:{form}} [{self.mean - self.margin:{form}}, {self.mean + self.margin:{form}}]"
 
 
-def only_heads_differ(row: Row, other: Row) -> bool:
-    """Their options, the scaling of their input and the rates count as part of the heads."""
-    return row.apart_from(*_OF_THE_HEAD) == other.apart_from(*_OF_THE_HEAD)
-
-
-def baseline_of(row: Row, rows: list[Row], head: str) -> Row | None:
-    """The row of ``head`` that differs from ``row`` only in the head, by preference with no ``init``."""
-    alike = [other for other in rows if other["model.head"] == head and only_heads_differ(row, other)]
-    alike = [other for other in alike if other[INIT] is None] or alike
-    if len(alike) > 1:
-        alike = [other for other in alike if other.apart_from("model.head") == row.apart_from("model.head")]
-    return alike[0] if len(alike) == 1 else None
-
-
-def difference(row: Row, baseline: Row, score: str) -> Difference:
+def difference(row: Row, baseline: Row | None, score: str) -> Difference | None:
     """Welch's interval over the seeds. For top-1, the draw of the validation images is a third term."""
+    if baseline is None or baseline is row or not (row.values(score) and baseline.values(score)):
+        return None
     samples = [np.array(row.values(score)), np.array(baseline.values(score))]
-    mean = float(samples[0].mean() - samples[1].mean())
+    mean = unit(score) * float(samples[0].mean() - samples[1].mean())
     if min(map(len, samples)) < 2:
-        return Difference(mean, None)
-    by_image = _by_image(row, baseline) if score == "top1" else None
-    return Difference(mean, margin(samples + ([] if by_image is None else [by_image])), by_image is not None)
+        return Difference(score, mean, None)
+    by_image = _by_image(row, baseline) if score == "top1" else []
+    return Difference(score, mean, unit(score) * margin(samples + by_image), bool(by_image))
 
 
 def margin(samples: list[np.ndarray]) -> float:
@@ -59,12 +58,8 @@ def margin(samples: list[np.ndarray]) -> float:
     return float(stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variances.sum()))
 
 
-def _by_image(row: Row, baseline: Row) -> np.ndarray | None:
-    """For each image, the share of one row's seeds that got it right, less the other's."""
-    found = [[read_outcomes(result.run.outcomes_file) for result in side.results] for side in (row, baseline)]
-    ours, theirs = ([outcomes for outcomes in side if outcomes is not None] for side in found)
-    if len(ours + theirs) < len(row.results + baseline.results):
-        return None
-    if len({len(outcomes) for outcomes in ours + theirs}) > 1 or len(ours[0]) < 2:
-        return None
-    return np.mean(ours, 0) - np.mean(theirs, 0)
+def _by_image(row: Row, baseline: Row) -> list[np.ndarray]:
+    """If the runs tell: for each image, the share of one row's seeds that got it right, less the other's."""
+    found: list[Any] = [read_outcomes(result.run.outcomes_file) for result in row.results + baseline.results]
+    sizes, ours = {0 if outcomes is None else len(outcomes) for outcomes in found}, len(row.results)
+    return [np.mean(found[:ours], 0) - np.mean(found[ours:], 0)] if len(sizes) == 1 and min(sizes) > 1 else []

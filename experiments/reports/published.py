@@ -1,10 +1,8 @@
 """The papers' figures, for rows that used a paper's dataset and recipe."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 from experiments.config.options import Config
 from experiments.config.recipes import read
@@ -12,57 +10,36 @@ from experiments.reports.rows import CONTENTS, Row
 from experiments.runs.identity import experiment
 from experiments.runs.planning import Planner
 
-_FREE = (
-    *("task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"),
-    *("trainer.precision", "trainer.check_val_every_n_epoch"),
-)
+_FREE = {"task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"}
+_FREE |= {"trainer.precision", "trainer.check_val_every_n_epoch"}
 """Options in which a run may differ from the paper's recipe."""
 
 
-@dataclass(frozen=True)
-class Figure:
-    """``text`` is in the unit of our tables, and ``source`` says where the paper has it."""
+def published(row: Row, planner: Planner) -> dict[str, tuple[str, str]]:
+    """For each score, the figure in our tables' unit and where the paper has it.
 
-    text: str
-    source: str
-
-
-def published(row: Row, planner: Planner) -> dict[str, Figure]:
-    """By the name of the score. The dataset is known by its layout, its classes and its size."""
-    found = {}
-    for table, options, score, text in _figures():
-        dataset = _catalogue()["datasets"][table["dataset"]]
-        is_candidate = (
-            row["data.root"] is not None
-            and row["data.dataset"] == table["dataset"]
-            and all(row[key] == options[key] for key in ("model.head", "model.dim"))
-            and all(dataset.items() <= result.data.items() for result in row.results)
-        )
-        if is_candidate and _fixed(row.options) == _recipe(table, options, row, planner):
-            found[score] = Figure(text, table["source"])
+    The dataset is known by its layout, its classes and its size.
+    """
+    papers, found, dim = _papers(), {}, row["model.dim"]
+    data = {option: row[option] for option in ("data.root", "data.dataset")}
+    for table, (method, options) in product(papers["tables"], papers["methods"].items()):
+        text = dict(zip(table["dims"], table["rows"].get(method, ()), strict=False)).get(dim)
+        is_alike = (row["model.head"], row["data.dataset"]) == (options["model.head"], table["dataset"])
+        is_whole = all(papers["datasets"][table["dataset"]].items() <= r.data.items() for r in row.results)
+        if text and is_alike and is_whole and row["data.root"]:
+            config = planner.config(
+                table["recipe"], data | table.get("options", {}) | options | {"model.dim": dim}
+            )
+            if _fixed(row.options) == _fixed(experiment(config, planner.defaults(config["task"]))):
+                score = table["score"][method] if isinstance(table["score"], dict) else table["score"]
+                found[score] = str(text), table["source"]
     return found
-
-
-def _recipe(table: dict[str, Any], options: Config, row: Row, planner: Planner) -> Config:
-    data = {"data.root": row["data.root"], "data.dataset": table["dataset"]}
-    config = planner.config(table["recipe"], data | table.get("options", {}) | options)
-    return _fixed(experiment(config, planner.defaults(config["task"])))
 
 
 def _fixed(options: Config) -> Config:
     return {key: value for key, value in options.items() if key not in _FREE}
 
 
-def _figures() -> Iterator[tuple[dict[str, Any], Config, str, str]]:
-    methods = _catalogue()["methods"]
-    for table in _catalogue()["tables"]:
-        for method, texts in table["rows"].items():
-            score = table["score"][method] if isinstance(table["score"], dict) else table["score"]
-            for dim, text in zip(table["dims"], texts, strict=True):
-                if text is not None:
-                    yield table, methods[method] | {"model.dim": dim}, score, str(text)
-
-
 @cache
-def _catalogue() -> Config:
+def _papers() -> Config:
     return read(Path(__file__).with_name("published.yaml"))

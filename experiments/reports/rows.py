@@ -2,22 +2,23 @@
 
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from experiments.config.options import Config, flatten
 from experiments.probing.report import figures, saved_probes
+from experiments.reports.wording import unit
 from experiments.runs.folder import TUNING, Run
 from experiments.runs.identity import experiment
 from experiments.runs.record import Record, described_data
 from heads._support.errors import InputError, some
 
-RATES = tuple(
-    f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")
-)
+RATES = [f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")]
 INIT = "model.head_options.init"
 CONTENTS = "contents"
 """Stands among a row's options where one path held different data in different runs."""
@@ -65,6 +66,12 @@ class Row:
     def values(self, score: str) -> list[float]:
         return [result.scores[score] for result in self.results if score in result.scores]
 
+    def statistics(self, score: str) -> tuple[float | None, float | None, int]:
+        """The mean and the sample standard deviation, in the tables' unit, and the number of seeds."""
+        values = np.array(self.values(score)) * unit(score)
+        mean = float(values.mean()) if len(values) else None
+        return mean, float(values.std(ddof=1)) if len(values) > 1 else None, len(values)
+
     def apart_from(self, *prefixes: str) -> str:
         """Equal for rows whose other options agree."""
         return _key({key: value for key, value in self.options.items() if not key.startswith(prefixes)})
@@ -74,16 +81,12 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
     """The finished runs at or below these folders. Those that tuned a sweep count only if named."""
     found: dict[Path, Run] = {}
     for path in (Path(path).expanduser() for path in paths):
-        if path.is_file() and (path.parent / "config.yaml").is_file():
-            path = path.parent
-        elif path.is_file():
-            continue  # A shell's `runs/sweep/*` also gives the report's own files.
-        elif not path.is_dir():
+        if not path.exists():
             raise InputError(f"{path} does not exist. Give run folders, or folders that hold them.")
-        for file in sorted(path.rglob("environment.json")):
-            if TUNING not in file.relative_to(path).parts[:-2] and (
-                run := Run.holding(file.with_name("config.yaml"))
-            ):
+        # A file stands for its run, if any: a shell's `runs/sweep/*` also gives the report's own files.
+        folder = path.parent if path.is_file() and Run(path.parent).config_file.is_file() else path
+        for file in sorted(folder.rglob("config.yaml")):
+            if TUNING not in file.relative_to(folder).parts[:-2] and (run := Run.holding(file)):
                 found.setdefault(run.folder.resolve(), run)
     if unfinished := [str(run.folder) for run in found.values() if not run.finished]:
         log.warning(f"Left out, since they have not finished: {some(unfinished)}.")
@@ -96,13 +99,11 @@ def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
     """A row for each experiment, in the order of the runs. A seed that was repeated counts once."""
     probes = _probe_scores(runs)
     results = [_read(run, defaults_of, probes[run]) for run in runs]
-    known: dict[str, set[str]] = defaultdict(set)
-    for result in results:
-        known[_dataset(result)] |= {_contents(result)} if result.data else set()
-
+    known = {(_dataset(result), _contents(result)) for result in results if result.data}
+    versions = Counter(dataset for dataset, _ in known)
     groups: dict[str, tuple[Config, dict[int, Result]]] = {}
     for result in results:
-        options = result.options | ({CONTENTS: _contents(result)} if len(known[_dataset(result)]) > 1 else {})
+        options = result.options | ({CONTENTS: _contents(result)} if versions[_dataset(result)] > 1 else {})
         first = groups.setdefault(_key(options), (options, {}))[1].setdefault(result.seed, result)
         if first is not result:
             log.warning(f"{result.run.folder} repeats {first.run.folder}, with its seed, and is left out.")
@@ -122,21 +123,17 @@ def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, floa
 
 def _probe_scores(runs: list[Run]) -> dict[Run, dict[str, float]]:
     """A probe made with several settings gets a name for each, so that they are never averaged."""
-    found = []
+    found, variants = [], defaultdict(list)
     for run in runs:
         for record in saved_probes(run):
             settings = _probe_settings(record["settings"], run)
-            found += [(run, name, settings, value) for name, value in figures(record["scores"]).items()]
-    variants = defaultdict(list)
-    for _, name, settings, _ in found:
-        variants[name].append(settings)
+            for name, value in figures(record["scores"]).items():
+                found.append((run, name, settings, value))
+                variants[name].append(settings)
     scores: dict[Run, dict[str, float]] = {run: {} for run in runs}
     for run, name, settings, value in found:
-        marks = [
-            f"{key}={given}"
-            for key, given in settings.items()
-            if any(other.get(key) != given for other in variants[name]) or (key, given) == ("untrained", True)
-        ]
+        others = [*variants[name], settings | {"untrained": False}]
+        marks = [f"{key}={v}" for key, v in settings.items() if any(other.get(key) != v for other in others)]
         scores[run][" ".join([name, *marks])] = value
     return scores
 
@@ -156,11 +153,8 @@ def _dataset(result: Result) -> str:
 
 
 def _contents(result: Result) -> str:
-    if not result.data:
-        return "contents not recorded"
-    return (
-        f"{result.data['training_samples']:,} training samples with labels {result.data['labels_digest'][:8]}"
-    )
+    size, digest = result.data.get("training_samples"), result.data.get("labels_digest", "")[:8]
+    return f"{size:,} training samples with labels {digest}" if size else "contents not recorded"
 
 
 def _key(value: Any) -> str:

@@ -1,26 +1,26 @@
-"""A report's keys and paths as a paper would print them."""
+"""The units of a report's scores, and its keys and paths as a paper would print them."""
 
 import os
 import re
 from pathlib import Path
 
-from experiments.reports.sections import Section, unit
-
-_TASKS = {
-    **{"classify": "Classification", "pretrain": "Pretraining"},
-    **{"segment": "Image segmentation", "lidar": "LiDAR segmentation"},
+TASKS = {
+    "classify": "Classification",
+    "pretrain": "Pretraining",
+    "segment": "Image segmentation",
+    "lidar": "LiDAR segmentation",
 }
-_WORDS = {
-    **{"top1": "top-1", "ahc": "AHC", "miou": "mIoU", "ece": "ECE", "knn": "k-NN", "auroc": "AUROC"},
-    **{"lr": "LR", "dim": "dimension", "init": "initialisation", "mlr": "MLR", "poincare": "Poincaré"},
-}
-_CLASS_WEIGHT = "data.class_weights."
+_WORDS = {"top1": "top-1", "ahc": "AHC", "miou": "mIoU", "ece": "ECE", "knn": "k-NN", "auroc": "AUROC"}
+_WORDS |= {"lr": "LR", "dim": "dimension", "init": "initialisation", "mlr": "MLR", "poincare": "Poincaré"}
 
 
-def title(section: Section) -> str:
-    row = section.rows[0]
-    task = _TASKS.get(row["task"], Path(row["task"]).name)
-    return section.described(task, row["data.root"] and Path(row["data.root"]).name)
+def unit(score: str) -> int:
+    """What a score is multiplied by: fractions are shown in percent."""
+    return 1 if score == "ahc" or "specificity" in score or score.startswith("geometry/") else 100
+
+
+def number_format(score: str) -> str:
+    return ".1f" if unit(score) == 100 else ".2f"
 
 
 def words(key: str) -> str:
@@ -31,23 +31,17 @@ def words(key: str) -> str:
     return ", ".join([plain, *(f"{words(k)} {without_folders([value])[0]}" for k, _, value in pairs)])
 
 
-def score_heading(score: str) -> str:
-    return _capitalised(words(score)) + " (%)" * (unit(score) == 100)
+def heading(key: str) -> str:
+    text = words(key)
+    return text if text.startswith(("k-NN", "mIoU")) else text[:1].upper() + text[1:]
 
 
-def option_heading(option: str, short: str) -> str:
-    if option.startswith(_CLASS_WEIGHT):
-        return f"Weight of {option.removeprefix(_CLASS_WEIGHT)}"
-    return _capitalised(words(short))
+def score_heading(score: str, for_paper: bool = False) -> str:
+    name, percent = (heading(score), " (%)") if for_paper else (score, " %")
+    return name + percent if unit(score) == 100 else name
 
 
 def without_folders(values: list[str]) -> list[str]:
     """Absolute paths lose the folders that they all share, so they still differ."""
-    folders = {value: Path(value).parent for value in values if Path(value).is_absolute()}
-    return [
-        os.path.relpath(v, os.path.commonpath([*folders.values()])) if v in folders else v for v in values
-    ]
-
-
-def _capitalised(text: str) -> str:
-    return text if text.startswith(("k-NN", "mIoU")) else text[:1].upper() + text[1:]
+    folders = [Path(value).parent for value in values if Path(value).is_absolute()]
+    return [os.path.relpath(v, os.path.commonpath(folders)) if Path(v).is_absolute() else v for v in values]

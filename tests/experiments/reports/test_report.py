@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
 from experiments.reports import Report
-from experiments.reports.plot import draw
+from experiments.reports.report import draw
 from experiments.reports.rows import find_runs
 from experiments.runs.planning import Planner
 from experiments.sweeps.grid import Sweep
