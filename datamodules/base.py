@@ -16,10 +16,10 @@ from torch.utils.data import DataLoader, Dataset
 from datamodules import summary
 from datamodules.holdout import check_fraction, describe_draw
 from datamodules.inventory import Item
+from datamodules.left_out import LeftOut
 from datamodules.loaders import Loaders
 from datamodules.sampling import Seeded, TrainingOrder
 from datamodules.targets import coarse_names, inverse_weights, named_weights, place_labels, training_targets
-from heads import IGNORE_INDEX
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
@@ -118,7 +118,7 @@ class DataModule(lightning.LightningDataModule):
         self.hierarchy, self.hierarchy_columns = hierarchy, hierarchy_columns
         self.class_weights, self.test_split = class_weights, test_split
         self.holdout, self.group_by = holdout, group_by
-        self.left_out = summary.collect_left_out()
+        self.left_out = LeftOut()
         self.preprocessing: dict[str, Any] = {}
         self.seed = torch.initial_seed()
         self._resumed_step = 0
@@ -136,15 +136,6 @@ class DataModule(lightning.LightningDataModule):
         self.classes, self.tree = list(tree.classes), tree.to_dict()
         self.coarse_labels = coarse_names(targets, labels, len(self.classes))
         return targets
-
-    def without_groups(self, targets: Iterable[int]) -> list[int]:
-        """The targets for evaluation, which cannot score a coarse label."""
-        return [IGNORE_INDEX if target in self.coarse_labels else target for target in targets]
-
-    def group_values(self, targets: Iterable[int], values: Iterable[int]) -> dict[str, Any]:
-        """For ``preprocessing``: how label files write each coarse label, so that predictions do the same."""
-        pairs = [[t, value] for t, value in zip(targets, values, strict=True) if t in self.coarse_labels]
-        return {"group_values": pairs} if pairs else {}
 
     @property
     def target_count(self) -> int:

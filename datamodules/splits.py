@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from datamodules.listing import child, entries
 from heads._support.errors import InputError, some, unknown
 
 SPELLINGS = {
@@ -29,17 +28,6 @@ def check_split_names(own_names: SplitNames | None) -> None:
             raise InputError("data.split_names says that there is no train split. Name it, or leave it out.")
 
 
-def find_splits(folder: Path, own_names: SplitNames | None = None, suffix: str = "") -> dict[str, Path]:
-    """Each split's subfolder of ``folder`` or, given a ``suffix`` such as .txt, each split's list there."""
-    held = {
-        entry.name[: len(entry.name) - len(suffix)]: folder / entry.name
-        for entry in (entries(folder) if folder.is_dir() else ())
-        if (entry.name.lower().endswith(suffix) and entry.is_file() if suffix else entry.is_dir())
-    }
-    own = {split: name and str(name).removesuffix(suffix) for split, name in (own_names or {}).items()}
-    return {split: held[name] for split, name in match_splits(folder, dict.fromkeys(held, ()), own).items()}
-
-
 def plain_split(name: str) -> str | None:
     """The split that ``name`` is a usual spelling of, and so is one wherever it stands."""
     return next((split for split, spellings in SPELLINGS.items() if name.lower() in spellings), None)
@@ -48,12 +36,6 @@ def plain_split(name: str) -> str | None:
 def is_denied(name: str, own_names: SplitNames) -> bool:
     """Whether ``name`` looks like a split that the user says the data lacks. What it names is left out."""
     return own_names.get(split_of(name) or "", "") is None and not split_of(name, own_names)
-
-
-def split_folders(folder: Path) -> dict[str, Path]:
-    """Those of ``train``, ``val`` and ``test`` that ``folder`` has, under any usual spelling."""
-    found = {split: child(folder, *names) for split, names in SPELLINGS.items()}
-    return {split: path for split, path in found.items() if path and path.is_dir()}
 
 
 def split_of(name: str, own_names: SplitNames | None = None) -> str | None:
@@ -70,7 +52,7 @@ def split_of(name: str, own_names: SplitNames | None = None) -> str | None:
 
 
 def match_splits(place: Path, held: Mapping[str, Collection[str]], own_names: SplitNames) -> dict[str, str]:
-    """Each split's folder, among those that ``place`` has ``held`` with the names of their subfolders.
+    """Each split's folder or list, among those that ``place`` has ``held`` with any subfolders' names.
 
     A longer name, such as seg_train, is a split only beside another with the same wording or the same
     subfolders, since freight_train and test_tube may be classes.

@@ -1,30 +1,9 @@
 """What a DataModule understood of its files, in words."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
 
-from datamodules.left_out import LeftOut
 from heads._support.errors import some
 from heads.hierarchy import Hierarchy
-
-_LEFT_OUT = ContextVar[LeftOut]("left_out")
-
-
-def collect_left_out() -> LeftOut:
-    """A mapping that receives each reason and its names from ``left_out``, until this thread asks anew."""
-    logging.getLogger("horolab").addFilter(_collect)
-    _LEFT_OUT.set(LeftOut())
-    return _LEFT_OUT.get()
-
-
-def _collect(record: logging.LogRecord) -> bool:
-    """A filter, because a logger with a handler would no longer print by default."""
-    if hasattr(record, "left_out"):
-        reason, names = record.left_out
-        collected = _LEFT_OUT.get(LeftOut())
-        collected[reason] = list(dict.fromkeys([*collected.get(reason, ()), *names]))
-    return True
 
 
 def splits_line(sizes: Mapping[str, int], validation_source: str) -> str:

@@ -18,8 +18,8 @@ from datamodules.images.class_folders import ClassFolders
 from datamodules.images.sets import ImageArray, ImageFiles, ImageSet, ImageSource
 from datamodules.images.sources import ImageLayout
 from datamodules.layouts import register
-from datamodules.listing import entries, image_names
-from datamodules.splits import find_splits
+from datamodules.listing import entries, image_names, subfolders
+from datamodules.splits import match_splits
 from heads._support.errors import InputError
 
 
@@ -172,7 +172,9 @@ class ImageNet(ImageLayout):
 
     def open(self) -> ImageSource:
         root, kaggle = self.root, self.root / "ILSVRC/Data/CLS-LOC"
-        folders = find_splits(kaggle if kaggle.is_dir() else root)
+        top = kaggle if kaggle.is_dir() else root
+        found = match_splits(top, {folder.name: () for folder in subfolders(top)}, {})
+        folders = {split: top / name for split, name in found.items()}
         if not {"train", "val"} <= folders.keys():
             cause = f"{root} is not ImageNet: expected train/ and val/, each with folders such as n01440764/."
             raise ImageLayout.mismatch(root, cause, "For your own images, use DATASET=folder.")

@@ -1,26 +1,27 @@
 import pytest
 
 from datamodules import ClassificationData
-from datamodules.splits import find_splits, split_of
+from datamodules.splits import match_splits, split_of
 from heads import InputError
 from tests.layouts import class_folders
 
 PETS = ("cat", "dog")
 
 
-def test_folders_and_lists_are_found_by_the_same_rules(tmp_path):
-    for name in ("Train", "val", "fold0"):
-        (tmp_path / name).mkdir()
-    for name in ("train_list.txt", "dev_list.TXT", "classes.txt", "mine.txt"):
-        (tmp_path / name).touch()
+@pytest.mark.parametrize(
+    ("names", "own", "expected"),
+    [
+        (("Train", "val", "fold0"), {}, {"train": "Train", "val": "val"}),
+        (("Train", "val", "fold0"), {"val": None, "test": "fold0"}, {"train": "Train", "test": "fold0"}),
+        (("train_list", "dev_list", "classes"), {}, {"train": "train_list", "val": "dev_list"}),
+        (("train", "dev", "eval"), {"val": None}, {"train": "train"}),
+    ],
+)
+def test_names_side_by_side_are_matched_to_splits(tmp_path, names, own, expected):
+    assert match_splits(tmp_path, dict.fromkeys(names, ()), own) == expected
 
-    def found(*arguments):
-        return {split: path.name for split, path in find_splits(tmp_path, *arguments).items()}
 
-    assert found() == {"train": "Train", "val": "val"}
-    assert found({"val": None, "test": "fold0"}) == {"train": "Train", "test": "fold0"}
-    assert found({}, ".txt") == {"train": "train_list.txt", "val": "dev_list.TXT"}
-    assert found({"train": "mine.txt", "val": None}, ".txt") == {"train": "mine.txt"}
+def test_null_is_no_name():
     assert split_of("None", {"val": None}) is None and split_of("val", {"val": None}) is None
 
 

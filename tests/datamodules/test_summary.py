@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 import torch
 
@@ -28,6 +30,15 @@ def test_the_summary_names_the_layout_splits_classes_tree_and_leftovers(tmp_path
         "Left out: nothing.",
     ]
     assert data.validation_is_random and not other.validation_is_random
+
+
+def test_left_out_files_are_known_while_logging_is_off(tmp_path):
+    logging.disable(logging.WARNING)
+    try:
+        data = ClassificationData(root=photos(class_folders(tmp_path), "cover.png"))
+    finally:
+        logging.disable(logging.NOTSET)
+    assert list(data.left_out.values()) == [["cover.png"]]
 
 
 def test_a_user_s_own_datamodule_needs_only_its_classes_and_splits():
