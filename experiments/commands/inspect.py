@@ -1,26 +1,31 @@
 """Show how a dataset is understood, with a contact sheet, without training."""
 
+import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
 from tabulate import tabulate
+from torch.utils.data import default_collate
 
 from datamodules import DataModule
-from datamodules.images import ImageLayout
+from datamodules.images import ImageLayout, class_colours
 from datamodules.images.masks import MaskLayout
 from datamodules.layouts import Layout, recognise
 from datamodules.lidar.scans import ScanLayout
 from datamodules.listing import OUTPUT_MARK
 from datamodules.summary import printable
-from experiments.contact_sheet import contact_sheet
 from experiments.runs.planning import Planner
 from heads._support.atomic import write, write_picture
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
+from lightning_modules.pictures.sample import evenly, from_above
+from lightning_modules.pictures.sheet import Canvas, Panel, legible, styled
 
 TASKS: dict[str, tuple[str, type[Layout]]] = {
     "classify": ("classify", ImageLayout),
@@ -29,6 +34,8 @@ TASKS: dict[str, tuple[str, type[Layout]]] = {
     "lidar": ("nuscenes", ScanLayout),
 }
 """Each task's folder of recipes, and the base of its layouts."""
+DPI, WIDTH, GAP, LINE = 100, 1280, 8, 22
+"""The contact sheet's measures, in pixels."""
 
 
 def main(
@@ -52,42 +59,36 @@ def main(
         config: The recipe or file to read the data with. By default the one that `make` would choose.
         output: The contact sheet's file. By default inspect/NAME.png, after the dataset's folder.
     """
-    root, options = Path(data).expanduser().resolve(), dict(fit_options or {})
-    file = _sheet_file(root, output)
+    root = Path(data).expanduser().resolve()
+    file = Path(output or f"inspect/{root.name}.png").expanduser()
+    if Image.registered_extensions().get(file.suffix.lower()) not in Image.SAVE:
+        raise InputError(f"--output {output} does not end as a picture's name does, such as sheet.png.")
+    if file.resolve().is_relative_to(root):
+        if output:
+            raise InputError(f"--output {output} lies in the data folder, and would be read as an image.")
+        file = Path(tempfile.mkdtemp(prefix="horolab-"), file.name)
     if config is None:
-        task, dataset = _task_and_layout(root, task, options.get("data.dataset"))
+        task, dataset = _task_and_layout(root, task, fit_options.get("data.dataset"))
         is_own = dataset in ("folder", "nested") or "." in dataset
         config = f"{TASKS[task][0]}/{'finetune' if is_own else 'paper'}"
-        options["data.dataset"] = dataset
+        fit_options["data.dataset"] = dataset
     planner = Planner()
-    module = planner.data(planner.plan(config, options | {"data.root": str(root)}))
+    module = planner.data(planner.plan(config, fit_options | {"data.root": str(root)}))
     print(*module.summary()[:-1], sep="\n")
     if module.awaits_groups:
         print("Training finds those clusters, so the training images are shown undivided.")
     if module.classes:
         print(f"\n{_class_table(module)}")
-    print("", *_left_out(module), "", sep="\n")
+    print("" if module.left_out else "\nNothing is left out.")
+    for reason, names in module.left_out.items():
+        print(f"{reason} ({len(names):,}):", *map(printable, names), sep="\n  ")
     with torch.random.fork_rng():
         torch.manual_seed(0)
         sheet = contact_sheet(module)
     if not output and not file.parent.exists():
         write(file.parent / OUTPUT_MARK, "")  # The new folder may lie in another dataset.
-    try:
-        write_picture(file, sheet)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"Cannot write {file}: {error}.\nGive --output a file such as sheet.png.") from None
-    print(f"The contact sheet, with the settings of {config}, is in {file}")
-
-
-def _sheet_file(root: Path, output: str | None) -> Path:
-    file = Path(output or f"inspect/{root.name}.png").expanduser()
-    if not file.resolve().is_relative_to(root):
-        return file
-    if output:
-        raise InputError(f"--output {output} lies in the data folder, where it would be read as an image.")
-    return Path(tempfile.mkdtemp(prefix="horolab-"), file.name)
+    write_picture(file, sheet)
+    print(f"\nThe contact sheet, with the settings of {config}, is in {file}")
 
 
 def _task_and_layout(root: Path, task: Any, dataset: str | None) -> tuple[Any, str]:
@@ -96,9 +97,8 @@ def _task_and_layout(root: Path, task: Any, dataset: str | None) -> tuple[Any, s
     tasks = [name for name in tasks if dataset in TASKS[name][1].names()] or tasks
     found = recognise(root) if root.is_dir() else None
     for name in tasks:
-        base = TASKS[name][1]
-        for layout in base.names():
-            if base.named(layout) is found:
+        for layout in TASKS[name][1].names():
+            if TASKS[name][1].named(layout) is found:
                 return name, dataset or layout
     holds_scans = any(path.suffix.lower() in (".pcd", ".ply") for path in islice(root.rglob("*"), 1000))
     return "lidar" if holds_scans and "lidar" in tasks else tasks[0], dataset or "folder"
@@ -108,32 +108,74 @@ def _class_table(data: DataModule) -> str:
     """Each class's labels in each split, indented under its groups."""
     counted = {split: data.class_counts(split) for split in data.split_sizes() if split != "unlabelled"}
     counts = {split: found.tolist() for split, found in counted.items() if found is not None}
-    tree = Hierarchy.from_dict(data.tree) if data.tree else None
+    names, depths = data.classes, dict.fromkeys(range(len(data.classes)), 0)
+    if data.tree:
+        tree = Hierarchy.from_dict(data.tree)
+        paths = (tree.path(label)[1:] for label in tree.leaf_order())
+        names, depths = tree.names, {node: depth for path in paths for depth, node in enumerate(path)}
 
-    def row(depth: int, name: str, node: int) -> list[str]:
+    def cell(split: str, node: int) -> str:
         """A group has a count only where it is trained on as a coarse label."""
-        is_class = node < len(data.classes)
-        cells = (
-            f"{column[node]:,}" if is_class or (split == "train" and node in data.coarse_labels) else ""
-            for split, column in counts.items()
-        )
-        return ["| " * depth + printable(name), *cells]
+        is_label = node < len(data.classes) or (split == "train" and node in data.coarse_labels)
+        return f"{counts[split][node]:,}" if is_label else ""
 
-    rows, shown = [], set()
-    for label in tree.leaf_order() if tree else range(len(data.classes)):
-        groups = tree.path(label)[1:-1] if tree else []
-        for depth, group in enumerate(groups):
-            if tree and group not in shown:
-                rows.append(row(depth, tree.names[group], group))
-        shown.update(groups)
-        rows.append(row(len(groups), data.classes[label], label))
-    alignment = ["left", *["right"] * len(counts)]
-    return tabulate(rows, ["class", *counts], disable_numparse=True, colalign=alignment)
+    rows = [
+        ["| " * d + printable(names[n]), *(cell(split, n) for split in counts)] for n, d in depths.items()
+    ]
+    return tabulate(rows, ["class", *counts], disable_numparse=True, stralign="right", colalign=["left"])
 
 
-def _left_out(data: DataModule) -> Iterator[str]:
-    if not data.left_out:
-        yield "Nothing is left out."
-    for reason, names in data.left_out.items():
-        yield f"{reason} ({len(names):,}):"
-        yield from (f"  {printable(name)}" for name in names)
+def contact_sheet(data: DataModule) -> Image.Image:
+    """Two rows of each split, as the network gets them. Training samples are augmented."""
+    with styled():
+        canvas = Canvas(DPI)
+        for split in data.split_sizes():
+            if split != "unlabelled":
+                _draw_split(canvas.panel(split), data, data.split(split))
+        return Image.open(io.BytesIO(canvas.save("png"))).convert("RGB")
+
+
+def _draw_split(panel: Panel, data: DataModule, samples: Any) -> None:
+    names = dict(enumerate(data.classes)) | {n: f"{name} (group)" for n, name in data.coarse_labels.items()}
+    # The last colour is that of no label. Only a user's colour table can make a class black.
+    colours = np.full((data.target_count + 1, 3), 209 if [0, 0, 0] in (data.colours or ()) else 0, np.uint8)
+    first, columns = samples[0], 8
+    if "coordinates" in first or np.ndim(first.get("target", 0)) > 0:
+        colours[list(names)], columns = class_colours(list(names.values()), data.colours or ()), 4
+        panel.key = [(name, colours[label] / 255) for label, name in (names | {-1: "(no label)"}).items()]
+    step = WIDTH // columns
+    tiles = [
+        _tile(data, samples[row], names, colours, step - GAP) for row in evenly(len(samples), 2 * columns)
+    ]
+    drop = max(picture.height for picture, _ in tiles) + LINE
+    for number, (picture, caption) in enumerate(tiles):
+        axes = panel.axes(*np.array([number % columns * step, number // columns * drop, *picture.size]) / DPI)
+        axes.imshow(picture, interpolation="none")
+        axes.set_xlabel(legible(caption, 22), size=8.5, labelpad=2)
+    panel.title += f": {len(tiles)} of {len(samples):,}"
+
+
+def _tile(
+    data: DataModule, sample: Mapping[str, Any], names: Mapping[int, str], colours: np.ndarray, side: int
+) -> tuple[Image.Image, str]:
+    """An image with its class, a mask over its image, or a scan from above; and a caption."""
+    if "large" in sample:
+        sample = {"image": data.on_after_batch_transfer(default_collate([sample]), 0)["large"][0, -1]}
+    target = np.asarray(sample.get("target", -1))
+    target = np.where((target >= 0) & (target < data.target_count), target, -1)
+    if "coordinates" in sample:
+        voxels, pixels = np.asarray(sample["coordinates"]), np.full((1, 1, 3), 240, np.uint8)
+        if len(voxels):
+            top, _ = from_above(voxels - np.median(voxels, 0).astype(int))
+            pixels = np.where(top[..., None] < 0, pixels, colours[np.resize(target, len(voxels))[top]])
+        return Image.fromarray(pixels).resize(
+            (side, side), Image.Resampling.NEAREST
+        ), f"{len(voxels):,} points"
+    if "image" not in sample:
+        raise InputError(f"Only images and scans can be drawn, but the samples have {', '.join(sample)}.")
+    image = Image.fromarray(sample["image"].clamp(0, 255).byte().expand(3, -1, -1).permute(1, 2, 0).numpy())
+    picture = ImageOps.contain(image, (side, side))
+    if not target.ndim:
+        return picture, names.get(int(target), "")
+    mask = Image.fromarray(colours[target]).resize(picture.size, Image.Resampling.NEAREST)
+    return Image.blend(picture, mask, 0.5), f"{image.width}×{image.height} pixels"

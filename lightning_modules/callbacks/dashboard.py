@@ -10,7 +10,7 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2, summ
 from torch.utils.tensorboard import summary
 
 from heads._support.errors import as_utf8
-from lightning_modules.callbacks.watching import Watcher
+from lightning_modules.callbacks.watching import Watcher, add_summary
 from lightning_modules.metrics import MAIN_SCORES
 
 CHARTS = {
@@ -36,24 +36,10 @@ FINAL = "val_final"
 # TensorBoard takes its columns from any one run of the folder, so every run of every task lists the same.
 # Left to infer them, it finds no scores when the folder is itself the run. It shows the first five of each.
 FIRST_COLUMNS = ("head", "dim", "lr", "lr_scale", "seed")
-TEXTS = (
-    *("task", "head", "head_options", "backbone", "freeze_backbone"),
-    *("projector", "optimizer", "data", "hierarchy"),
-)
-NUMBERS = (
-    *(
-        "dim",
-        "hidden",
-        "num_prototypes",
-        "lr",
-        "lr_scale",
-        "backbone_lr",
-        "head_lr",
-        "manifold_lr",
-        "weight_decay",
-    ),
-    *("seed", "batch_size", "max_epochs", "holdout"),
-)
+TEXTS = ["task", "head", "head_options", "backbone", "freeze_backbone", "projector", "optimizer"]
+TEXTS += ["data", "hierarchy"]
+NUMBERS = ["dim", "hidden", "num_prototypes", "lr", "lr_scale", "backbone_lr", "head_lr", "manifold_lr"]
+NUMBERS += ["weight_decay", "seed", "batch_size", "max_epochs", "holdout"]
 SCORES = (*MAIN_SCORES, "ahc", "ece", "accuracy", "knn_top1_untrained", "prototypes_in_use", "specificity")
 
 
@@ -65,53 +51,47 @@ class Dashboard(Watcher):
     """
 
     def __init__(self, board: TensorBoardLogger, options: Mapping[str, Any]) -> None:
-        super().__init__(board)
+        self.board = board
         given = {name: value for name, value in options.items() if value is not None}
         self.row = {name: as_utf8(str(given[name])) for name in TEXTS if name in given}
         self.row |= {name: given[name] for name in NUMBERS if name in given}
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
-        if trainer.is_global_zero:
-            self.write(trainer, _layout(task))
-            self.write(trainer, _columns())
-            # Without a trial's name the row is named after the run's folder, and no two runs are averaged.
-            self.write(trainer, summary_v2.hparams_pb(self.row, trial_id=""))
+        # Without a trial's name the row is named after the run's folder, and no two runs are averaged.
+        for entry in (_layout(task), _columns(), summary_v2.hparams_pb(self.row, trial_id="")):
+            self._write(trainer, entry, 0)
 
     def look(self, trainer: Trainer, task: Any, final: bool) -> None:
         for name, value in task.results().items() if final else ():
             if name in SCORES:
-                self.write(trainer, summary.scalar(f"{FINAL}/{name}", value), trainer.global_step)
+                self._write(trainer, summary.scalar(f"{FINAL}/{name}", value), trainer.global_step)
+
+    def _write(self, trainer: Trainer, entry: Summary, step: int) -> None:
+        if trainer.is_global_zero and self.board in trainer.loggers:  # `trainer.logger` may be off.
+            add_summary(self.board, entry, step)
 
 
-def _layout(task: Any) -> Any:
+def _layout(task: Any) -> Summary:
     """The charts that this run fills."""
-    labelled = hasattr(task, "classes")
-    empty = {"Pretraining": labelled, "Calibration error": not labelled}
-    empty["Share of features clipped"] = task.head.clip is None
-    for title in ("At each level of the tree", "Average hierarchical cost"):
-        empty[title] = getattr(task, "tree", None) is None
-    return summary.custom_scalars(
-        {
-            group: {
-                title: ["Multiline", [f"{tags}$"]] for title, tags in charts.items() if not empty.get(title)
-            }
-            for group, charts in CHARTS.items()
-            if not empty.get(group)
-        }
-    )
+    empty = {"Pretraining" if hasattr(task, "classes") else "Calibration error"}
+    if task.head.clip is None:
+        empty.add("Share of features clipped")
+    if getattr(task, "tree", None) is None:
+        empty |= {"At each level of the tree", "Average hierarchical cost"}
+    layout = {
+        group: {title: ["Multiline", [f"{tags}$"]] for title, tags in charts.items() if title not in empty}
+        for group, charts in CHARTS.items()
+        if group not in empty
+    }
+    return summary.custom_scalars(layout)
 
 
-def _columns() -> Any:
+def _columns() -> Summary:
     kinds = dict.fromkeys(TEXTS, api_pb2.DATA_TYPE_STRING) | dict.fromkeys(NUMBERS, api_pb2.DATA_TYPE_FLOAT64)
-    experiment = api_pb2.Experiment(
-        hparam_infos=[
-            api_pb2.HParamInfo(name=name, type=kind, differs=name in FIRST_COLUMNS)
-            for name, kind in kinds.items()
-        ],
-        metric_infos=[summary_v2.Metric(f"{FINAL}/{name}", display_name=name).as_proto() for name in SCORES],
-    )
+    options = [api_pb2.HParamInfo(name=n, type=kind, differs=n in FIRST_COLUMNS) for n, kind in kinds.items()]
+    scores = [summary_v2.Metric(f"{FINAL}/{name}", display_name=name).as_proto() for name in SCORES]
     # hparams_config_pb can give a column a type only together with all its values.
+    experiment = api_pb2.Experiment(hparam_infos=options, metric_infos=scores)
     about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(experiment=experiment))
-    return Summary(
-        value=[Summary.Value(tag=metadata.EXPERIMENT_TAG, metadata=about, tensor=metadata.NULL_TENSOR)]
-    )
+    value = Summary.Value(tag=metadata.EXPERIMENT_TAG, metadata=about, tensor=metadata.NULL_TENSOR)
+    return Summary(value=[value])

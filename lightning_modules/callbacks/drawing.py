@@ -62,7 +62,6 @@ class Pictures(Watcher):
     """
 
     def __init__(self, folder: Path, board: TensorBoardLogger, history: PrototypeHistory) -> None:
-        super().__init__(board)
         self.folder, self.history = folder, history
         self._spent = self._next_progress = 0.0
         self._failed: set[str] = set()

@@ -53,10 +53,8 @@ class Meter:
 class RunProgress(ProgressBar):
     """One bar for the whole run: steps done, the loss, the latest score and the time left."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._enabled = True
-        self._meter: Meter | None = None
+    _enabled = True
+    _meter: Meter | None = None
 
     def disable(self) -> None:
         self._enabled = False

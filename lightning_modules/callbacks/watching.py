@@ -56,18 +56,11 @@ class Board(TensorBoardLogger):
 class Watcher(Callback):
     """Calls ``look`` on the first rank when there are fresh scores or, in a run with none, an epoch ends."""
 
-    def __init__(self, board: TensorBoardLogger) -> None:
-        self.board = board
-        self._last_look: int | None = None
+    _last_look: int | None = None
 
     def look(self, trainer: Trainer, task: Any, final: bool) -> None:
         """``final`` is true once, for the run's last weights."""
         raise NotImplementedError
-
-    def write(self, trainer: Trainer, summary: Any, step: int = 0) -> None:
-        """Add a ``Summary`` to the run's event file, unless ``trainer.logger`` is off."""
-        if self.board in trainer.loggers:
-            add_summary(self.board, summary, step)
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
         if not trainer.sanity_checking:

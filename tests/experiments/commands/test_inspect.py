@@ -75,3 +75,11 @@ def test_it_never_writes_into_the_data(tmp_path, capsys, monkeypatch):
     inspect(capsys, ".", "--task", "pretrain")
     assert main(["inspect", ".", "--output", "sheet.png"]) == 2
     assert "lies in the data folder" in capsys.readouterr().err and sorted(root.rglob("*")) == before
+
+
+def test_the_sheet_has_the_format_that_its_name_ends_in(tmp_path, capsys):
+    root = layouts.class_folders(tmp_path / "data", per_class=1)
+    assert main(["inspect", str(root), "--output", "sheet.txt"]) == 2
+    assert "such as sheet.png" in capsys.readouterr().err
+    inspect(capsys, root, "--output", "sheet.jpg")
+    assert Image.open("sheet.jpg").format == "JPEG"

@@ -14,7 +14,7 @@ from matplotlib import font_manager
 from PIL import Image
 
 from datamodules import ClassificationData
-from experiments.contact_sheet import contact_sheet
+from experiments.commands.inspect import contact_sheet
 from heads import Hierarchy
 from lightning_modules.pictures import PICTURES, fonts
 from tests import layouts
