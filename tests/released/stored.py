@@ -32,7 +32,11 @@ def results(release):
 
 def printed(*arguments):
     with redirect_stdout(io.StringIO()) as output:
-        assert horolab(*arguments) == 0, output.getvalue()
+        try:
+            status = horolab(*arguments)
+        except SystemExit as stop:  # How a parser may end after --help.
+            status = stop.code
+    assert not status, output.getvalue()
     return output.getvalue()
 
 
