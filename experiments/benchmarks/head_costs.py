@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 import heads
-from experiments.benchmarks.datasets import decimal_tree
+from experiments.benchmarks.generated_data import decimal_tree
 from experiments.benchmarks.measure import CPU, MIB, Step, peak_bytes, print_comparison, print_table, timed
 from heads import Calibration, Hierarchy, textbook
 from heads.prototypes import place

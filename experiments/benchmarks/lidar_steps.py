@@ -17,7 +17,7 @@ from datamodules import LidarData
 from datamodules.lidar.batches import collate, rotate_flip_scale
 from datamodules.samples.scans import generate
 from experiments.benchmarks import measure
-from experiments.benchmarks.datasets import AZIMUTHS
+from experiments.benchmarks.generated_data import AZIMUTHS
 from experiments.benchmarks.measure import CPU, MIB, Step, timed
 from experiments.benchmarks.stand_in import stand_in_cuda
 from experiments.benchmarks.steps import training_step

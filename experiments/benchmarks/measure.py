@@ -78,13 +78,15 @@ def profiler(**options: Any) -> Any:
 def in_fresh_process(work: Callable[[], Result], **environment: str) -> tuple[Result, float]:
     """What ``work`` returns in a new interpreter with these variables, and that process's `resident_peak`."""
     spawning = multiprocessing.get_context("spawn")
-    with patch.dict(os.environ, environment), ProcessPoolExecutor(1, spawning) as pool:
-        return pool.submit(_silently, work).result(), pool.submit(resident_peak).result()
+    # A worker that waited for a further task would outlive this process if that were killed.
+    with patch.dict(os.environ, environment), ProcessPoolExecutor(1, spawning, max_tasks_per_child=1) as pool:
+        outcome = pool.submit(_with_peak, work)
+    return outcome.result()
 
 
-def _silently(work: Callable[[], Result]) -> Result:
+def _with_peak(work: Callable[[], Result]) -> tuple[Result, float]:
     with redirect_stdout(io.StringIO()):
-        return work()
+        return work(), resident_peak()
 
 
 def resident_peak() -> float:

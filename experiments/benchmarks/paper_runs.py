@@ -20,7 +20,7 @@ from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
 from datamodules.base import spare_cores
-from experiments.benchmarks.datasets import paper_data
+from experiments.benchmarks.generated_data import paper_data
 from experiments.benchmarks.measure import GIB, MIB, Row, clock, peak_bytes, print_table
 from experiments.benchmarks.stand_in import stand_in_cuda
 from experiments.config.options import Config
@@ -49,6 +49,7 @@ REDUCED: dict[str, Config] = {
 ON_ONE_GPU: dict[str, Config] = {"pretrain/paper": {"data.batch_size": 128}}
 """One of eight GPUs' share. The whole batch would take minutes to time, and its loader 20 GB."""
 SMALL_BATCHES = dict(zip(HEADS, ((4, 8), (8, 16), (2, 3), (2, 4)), strict=True))
+"""For each recipe, the two batch sizes from which its memory is estimated."""
 ROUND_SECONDS = 0.8
 COLUMNS = ["Recipe", "Batch", "Precision", "ms a step", "Samples a second", "Peak GiB", "× Euclidean", "Busy"]
 

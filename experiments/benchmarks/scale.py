@@ -13,7 +13,7 @@ import torch
 
 import heads
 from datamodules.base import usable_cores
-from experiments.benchmarks import datasets
+from experiments.benchmarks import generated_data
 from experiments.benchmarks.lidar_steps import both_passes, scan_batch
 from experiments.benchmarks.measure import Step, in_fresh_process, print_table, resident_peak, timed
 from experiments.benchmarks.steps import recipe_step
@@ -45,13 +45,13 @@ def scale(device: torch.device, shares: tuple[float, float] = (0.1, 1.0)) -> Non
 def _large_image(device: torch.device, share: float, folder: Path) -> Findings:
     options = {
         "run": folder / "run",
-        "data": {"root": datasets.write_masks(folder / "small", 64), "max_size": None, "batch_size": 2},
+        "data": {"root": generated_data.write_masks(folder / "small", 64), "max_size": None, "batch_size": 2},
         "model.pretrained": False,
         "trainer": {"max_steps": 1, "accelerator": device.type, "devices": 1},
         "pictures": False,
     }
     in_fresh_process(partial(fit, "segment/quick", options))
-    large = datasets.write_masks(folder / "large", round((share * 50e6) ** 0.5))
+    large = generated_data.write_masks(folder / "large", round((share * 50e6) ** 0.5))
     _, peak = in_fresh_process(
         partial(_horolab, ["validate", f"--ckpt_path={folder}/run", f"--data.root={large}"])
     )
@@ -60,7 +60,7 @@ def _large_image(device: torch.device, share: float, folder: Path) -> Findings:
 
 def _many_classes(device: torch.device, share: float, folder: Path) -> Findings:
     """A short run of the recipe for users' photos, with a small backbone in place of the pretrained one."""
-    datasets.write_species(folder, tree := datasets.taxonomy(share))
+    generated_data.write_species(folder, tree := generated_data.taxonomy(share))
     train = [
         *("fit", "--config=classify/finetune", f"--run={folder}/run", f"--data.root={folder}/data"),
         *(f"--data.hierarchy={folder}/tree.csv", "--data.image_size=8", "--data.workers=0"),
@@ -108,8 +108,8 @@ def _search(size: int, device: torch.device) -> tuple[float, ...]:
 
 
 def _nuscenes_tables(device: torch.device, share: float, folder: Path) -> Findings:
-    datasets.write_nuscenes_tables(folder, share)
-    index = partial(datasets.index_nuscenes_tables, folder)
+    generated_data.write_nuscenes_tables(folder, share)
+    index = partial(generated_data.index_nuscenes_tables, folder)
     for work, target in (
         ("Indexing nuScenes' tables, 2.6 million rows in 1.3 GB", "under 1 GB"),
         ("The same on each later start", "cached"),

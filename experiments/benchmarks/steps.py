@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from datamodules.views import Views
-from experiments.benchmarks.datasets import PHOTO
+from experiments.benchmarks.generated_data import PHOTO
 from experiments.benchmarks.measure import Step, print_comparison, print_costs, timed
 from experiments.runs.planning import Planner
 from heads import IGNORE_INDEX, Hierarchy

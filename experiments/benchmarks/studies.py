@@ -101,6 +101,10 @@ def _promise(
     for used in draws:
         calibration = Calibration.fit(scores[used], labels[used], tree, groups=samples[used], keep=0)
         results.append(evaluate(calibration, scores[~used], labels[~used], ACCURACIES, groups=samples[~used]))
+    if any(accuracy not in result["answers"] for result in results for accuracy in ACCURACIES):
+        raise errors.InputError(
+            "Too few samples calibrate for 95%. Give a larger --share, or a larger split."
+        )
     predicted = scores.argmax(1)
     row: Row = {"Top-1": 100 * np.mean(predicted == labels)}
     row["AHC"] = float(tree.distances().numpy()[predicted, labels].mean()) if tree else ""

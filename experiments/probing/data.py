@@ -43,7 +43,7 @@ class ProbeData:
     hierarchy_columns: list[str] | str | None = None
     labels: str | list[str] | None = None
     label_columns: dict[str, int | str] | None = None
-    split_names: dict[str, int | str] | None = None
+    split_names: dict[str, int | str | None] | None = None
     group_by: str | None = None
     test_split: Literal["val", "test"] = "val"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from experiments.config.options import flatten
+from experiments.probing.data import ProbeData
 from experiments.probing.protocols import Probing, Scores
 from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
@@ -75,7 +75,7 @@ def save(probing: Probing, scores: Scores) -> Path:
         "precision": probing.encoder.precision,
         "sample_notice": probing.data.sample_notice,
         "final_weights": bool(run and run.finished and probing.checkpoint.name == run.checkpoint.name),
-        "settings": _recorded(settings, probing.saved_data),
+        "settings": _completed(asdict(settings), probing.saved_data),
         "scores": scores,
     }
     text = json.dumps(record, indent=2) + "\n"
@@ -101,19 +101,17 @@ def saved_probes(run: Run) -> list[dict[str, Any]]:
 
 def has_probed(run: Run, settings: Settings) -> bool:
     configs = run.config(), placed(run.config(), Record.read(run).places)  # Its data may have moved since.
-    wanted = [_unusual(_recorded(settings, config["data"])) for config in configs]
-    return any(_unusual(record["settings"]) in wanted for record in saved_probes(run))
+    return any(
+        _completed(record["settings"], config["data"]) == _completed(asdict(settings), config["data"])
+        for record in saved_probes(run)
+        for config in configs
+    )
 
 
-def _recorded(settings: Settings, saved_data: dict[str, Any]) -> dict[str, Any]:
-    """Without the options that cannot change a score."""
-    data = replace(settings.data.completed(saved_data), eval_batch_size=None, workers=None)
-    return asdict(settings) | {"data": asdict(data)}
-
-
-def _unusual(recorded: dict[str, Any]) -> dict[str, Any]:
-    usual = flatten(asdict(Settings()))
-    return {option: value for option, value in flatten(recorded).items() if value != usual.get(option)}
+def _completed(settings: dict[str, Any], saved_data: dict[str, Any]) -> dict[str, Any]:
+    """With the defaults and the run's options in the gaps, and without what cannot change a score."""
+    data = replace(ProbeData(**settings["data"]).completed(saved_data), eval_batch_size=None, workers=None)
+    return asdict(Settings()) | settings | {"data": asdict(data)}
 
 
 def _digest(contents: bytes) -> str:
