@@ -97,6 +97,6 @@ def test_from_photos_to_answers(page, readers_folder, tmp_path, monkeypatch):
 
 def test_the_sweep_example_fills_the_array_that_runs_it(tmp_path, capsys):
     (tmp_path / "grid.yaml").write_text(*blocks("comparing.md", "yaml"))
-    assert horolab("sweep", tmp_path / "grid.yaml", "--cells", "true") == 0
+    assert horolab("sweep", tmp_path / "grid.yaml", "--cells") == 0
     last = capsys.readouterr().out.splitlines()[-1].split()[0]
     assert f"--array 0-{last} " in "".join(blocks("comparing.md", "sh"))
