@@ -67,7 +67,7 @@ class ImageSegmentation(Supervised):
         features = self._coarse(batch["image"])
         maps = self.head(features) / self.head.temperature if self.head.is_linear else features
         losses = [self._summed_loss(coarse, labels) for coarse, labels in zip(maps, target, strict=True)]
-        loss = torch.stack(losses).sum() / self.criterion.mean_weight(target)
+        loss = torch.stack(losses).sum() / self.head_loss.mean_weight(target)
         self.log_step(loss, features)
         return loss
 
@@ -95,7 +95,7 @@ class ImageSegmentation(Supervised):
         return torch.stack([self.tally.add_pieces(self.head, *sample) for sample in samples])
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        if self.fits(batch) or not self.classes_suffice:
+        if not self.classes_suffice or self.fits(batch):
             return super().predict_step(batch, batch_idx)
         predicted = torch.empty(len(batch["image"]), *_size_of(batch), dtype=torch.int32)
         for image, labels in zip(batch["image"], predicted, strict=True):
@@ -110,9 +110,9 @@ class ImageSegmentation(Supervised):
         shape = len(images), *(math.ceil(side / step) for side in size), self.head.dim
         features = torch.empty(shape, device=self.device)
         for image, grid in zip(images, features, strict=True):
-            for (rows, columns), piece in self.pieces(image, size):
-                place = tuple(slice(-(-s.start // step), -(-s.stop // step)) for s in (rows, columns))
-                grid[place] = piece[-rows.start % step :: step, -columns.start % step :: step]
+            for spans, piece in self.pieces(image, size):
+                place = tuple(slice(*(math.ceil(n / step) for n in (s.start, s.stop))) for s in spans)
+                grid[place] = piece[tuple(slice(-s.start % step, None, step) for s in spans)]
         image_step = max(step * images.shape[-1] // size[1], 1)
         changes = {"target": batch["target"][:, ::step, ::step].long()} if "target" in batch else {}
         return batch | changes | {"image": images[..., ::image_step, ::image_step]}, features
@@ -136,10 +136,10 @@ class ImageSegmentation(Supervised):
             labels = target[top : top + height]
             fine = _upsampled(coarse, slice(top, top + len(labels)), target.shape[1]).flatten(0, 1)
             if self.head.is_linear:
-                mean = self.criterion.of_log_probs(self.head, fine.log_softmax(1), labels.flatten())
+                mean = self.head_loss.of_log_probs(self.head, fine.log_softmax(1), labels.flatten())
             else:
-                mean = self.criterion.of_features(self.head, fine, labels.flatten())
-            loss = mean * self.criterion.weight(labels)
+                mean = self.head_loss.of_features(self.head, fine, labels.flatten())
+            loss = mean * self.head_loss.weight(labels)
             total += loss.detach()
             for gradient, part in zip(gradients, grad(loss, inputs, materialize_grads=True), strict=True):
                 gradient += part

@@ -11,7 +11,7 @@ from heads import IGNORE_INDEX, Head, Hierarchy, InputError
 from lightning_modules import ranks
 
 
-class Criterion(nn.Module):
+class HeadLoss(nn.Module):
     """What the task's options add to a head's loss. Its mean over the ranks is that over all their targets.
 
     Attributes:

@@ -16,9 +16,9 @@ from lightning_modules import ranks, warm_start
 from lightning_modules.answers.calibrated import Calibrated, Source, fingerprint
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.answers.held_out import Tally
-from lightning_modules.losses import Criterion
+from lightning_modules.losses import HeadLoss
 from lightning_modules.metrics import summarize
-from lightning_modules.task import Task
+from lightning_modules.task import Task, our_data
 
 Batch = dict[str, Any]
 
@@ -89,7 +89,7 @@ class Supervised(Task):
         self.dropout, self.keep_head, self._asked_flip = dropout, keep_head, flip
         self.tree = None if hierarchy is None else Hierarchy.from_dict(hierarchy)
         self.standardize: nn.Module = nn.Identity()
-        self.criterion = Criterion(self.tree, class_weights, label_smoothing, level_weight)
+        self.head_loss = HeadLoss(self.tree, class_weights, label_smoothing, level_weight)
         self.tally = Tally(len(classes))
         self.latest_confusion: Tensor | None = None
         """The matrix of the latest evaluation, over all ranks. With many classes it is a sparse tensor."""
@@ -115,7 +115,7 @@ class Supervised(Task):
         if dim is not None and self.hparams["kaiming_init"]:
             nn.init.kaiming_normal_([*self.embedding.modules()][-1].get_parameter("weight"))
         self.head = heads.create(head, dim or width, len(self.classes), self.tree, **options)
-        if self.criterion.smoothing and not self.head.softmax_loss:
+        if self.head_loss.smoothing and not self.head.softmax_loss:
             raise InputError(
                 f"model.label_smoothing needs a softmax loss, which the head {head} does not have.\n"
                 "Leave the option out, or choose another head."
@@ -157,11 +157,11 @@ class Supervised(Task):
     def loss(self, features: Tensor, target: Tensor) -> Tensor:
         """The head's loss. Its mean over the ranks is the mean over all their labelled targets."""
         rows = max(self.max_scores // len(self.classes), 1)
-        return self.criterion(self.head, features.flatten(0, -2), target.flatten(), rows)
+        return self.head_loss(self.head, features.flatten(0, -2), target.flatten(), rows)
 
     def expect_coarse_targets(self) -> None:
         """Let a training target be a group's node in the tree. With our DataModules this is automatic."""
-        self.criterion.expect_coarse_targets()
+        self.head_loss.expect_coarse_targets()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         features = self.features(batch)
@@ -266,9 +266,9 @@ class Supervised(Task):
                 "The task and the DataModule have different label trees.\n"
                 "Build the task with hierarchy=data.tree."
             )
-        if training and self.criterion.class_weights is None and data.loss_weights is not None:
+        if training and self.head_loss.class_weights is None and data.loss_weights is not None:
             self.hparams["class_weights"] = data.loss_weights
-            self.criterion.class_weights = torch.tensor(data.loss_weights)
+            self.head_loss.class_weights = torch.tensor(data.loss_weights)
         if training and data.coarse_labels:
             self.expect_coarse_targets()
 
@@ -287,7 +287,7 @@ class Supervised(Task):
     def on_validation_epoch_end(self) -> None:
         # The weights that training ends on may not have been validated until now.
         due = self.trainer.state.fn == "fit" or (self._fitted and self.calibration() is None)
-        data = self.data
+        data = our_data(self.trainer)
         source = Source() if data is None else Source(data.validation_source, data.validation_is_random)
         self.report(self.score(source if due and not self.trainer.sanity_checking else None), "val")
 

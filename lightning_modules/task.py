@@ -83,15 +83,9 @@ class Task(lightning.LightningModule):
         names = getattr(self.backbone, "undecayed", ())
         return tuple(f"backbone.{name}" for name in names)
 
-    @property
-    def data(self) -> Any:
-        """The Trainer's DataModule, if it is one of ours."""
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        return data if hasattr(type(data), "loss_weights") else None
-
     def take_data(self, data: Any, training: bool) -> None:
         """Take what the checkpoint needs from one of our DataModules, and refuse any disagreement."""
-        if training and self.trainer.overfit_batches:
+        if training and self.trainer.overfit_batches:  # type: ignore[attr-defined]
             raise InputError(
                 "trainer.overfit_batches would replace the sampler that seeds each sample's augmentation.\n"
                 "To check that a model can overfit, train on a folder with a few samples."
@@ -102,8 +96,8 @@ class Task(lightning.LightningModule):
             self.preprocessing = self.hparams["preprocessing"] = data.preprocessing
 
     def setup(self, stage: str) -> None:
-        if self.data is not None:
-            self.take_data(self.data, stage == "fit")
+        if (data := our_data(self.trainer)) is not None:
+            self.take_data(data, stage == "fit")
         elif not is_overridden("on_before_batch_transfer", self):
             # As a method, the hook would draw a warning from Lightning in every run with a DataModule.
             self.on_before_batch_transfer = _name_pair  # type: ignore[method-assign]
@@ -239,6 +233,12 @@ class Task(lightning.LightningModule):
                     f"The checkpoint was trained with {option} {value}; "
                     f"this run uses {self.preprocessing.get(option)}."
                 )
+
+
+def our_data(trainer: lightning.Trainer) -> Any:
+    """The Trainer's DataModule, if it is one of ours."""
+    data = trainer.datamodule  # type: ignore[attr-defined]
+    return data if hasattr(type(data), "loss_weights") else None
 
 
 def check_length(*limits: float | None) -> None:

@@ -71,12 +71,12 @@ class Calibrated:
         return calibrated
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any] | None) -> Self | None:
+    def from_dict(cls, saved: Mapping[str, Any] | None) -> Self | None:
         if saved is None:
             return None
         calibration, source = Calibration.from_dict(saved["calibration"]), Source(**saved["source"])
         kept = HeldOut(**saved["kept"]).rows(slice(None))  # A copy, since the file may be memory-mapped.
-        return cls(**saved | {"calibration": calibration, "source": source, "kept": kept})
+        return cls(**{**saved, "calibration": calibration, "source": source, "kept": kept})
 
     def to_dict(self, state: Mapping[str, Any]) -> dict[str, Any] | None:
         """Itself as tensors and plain values, unless ``state`` has other weights than it was fitted for."""

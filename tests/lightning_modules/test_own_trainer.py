@@ -72,7 +72,7 @@ def test_the_checkpoint_is_that_of_horolab_fit(photos, tmp_path):
     trainer.fit(task, data)
     trainer.save_checkpoint(tmp_path / "own.ckpt")
 
-    assert task.criterion.class_weights.tolist() == pytest.approx([0.8, 0.8, 2])
+    assert task.head_loss.class_weights.tolist() == pytest.approx([0.8, 0.8, 2])
     assert_identical(task.state_dict(), theirs["state_dict"])
     assert lightning_modules.load(tmp_path / "own.ckpt").hparams == theirs["hyper_parameters"]
     image = photos / "val" / "cat" / "0.png"
@@ -83,7 +83,7 @@ def test_the_checkpoint_is_that_of_horolab_fit(photos, tmp_path):
 def test_the_tasks_own_class_weights_stay(photos, tmp_path):
     task = small_task(CLASSES, class_weights=[1.0, 2.0, 3.0])
     plain(tmp_path, 1).fit(task, small_data(photos, class_weights="inverse"))
-    assert task.criterion.class_weights.tolist() == [1, 2, 3]
+    assert task.head_loss.class_weights.tolist() == [1, 2, 3]
 
 
 def test_other_classes_or_another_tree_are_refused(photos, tmp_path, caplog):

@@ -40,7 +40,7 @@ def test_the_loss_is_cross_entropy_in_any_number_of_chunks(weights, max_scores):
     target[0, :15] = IGNORE_INDEX
     ours = task.loss(features, target)
     expected = cross_entropy(
-        task.head(features).flatten(0, 1), target.flatten(), task.criterion.class_weights
+        task.head(features).flatten(0, 1), target.flatten(), task.head_loss.class_weights
     )
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(torch.autograd.grad(ours, features), torch.autograd.grad(expected, features))
@@ -53,8 +53,8 @@ def test_label_smoothing_is_torchs_with_every_softmax_head(head):
     features, target = torch.randn(30, 3, requires_grad=True), torch.randint(3, (30,))
     target[:9] = IGNORE_INDEX
     logits = task.head(features) / task.head.temperature
-    for weights, max_scores in ((task.criterion.class_weights, 3 * 7), (None, 2**20)):
-        task.criterion.class_weights, task.max_scores = weights, max_scores
+    for weights, max_scores in ((task.head_loss.class_weights, 3 * 7), (None, 2**20)):
+        task.head_loss.class_weights, task.max_scores = weights, max_scores
         expected = cross_entropy(logits, target, weights, label_smoothing=0.2)
         ours = task.loss(features, target)
         torch.testing.assert_close(

@@ -28,7 +28,7 @@ def test_the_study_trains_with_no_weight_on_that_class_alone(tmp_path, monkeypat
     options = {"data.root": layouts.mask_folder(tmp_path / "data"), "data.dataset": "folder"}
     studies.unknown(str(ROOT / "tests/tiny/segment.yaml"), "road", ["euclidean"], [1], options)
     (run,) = tmp_path.glob("runs/*")
-    assert (load(run).criterion.class_weights > 0).tolist() == [True, False, True]
+    assert (load(run).head_loss.class_weights > 0).tolist() == [True, False, True]
     assert [(row["Head"], row["Seed"]) for row in printed_rows(capsys.readouterr().out)] == [
         ("euclidean", "1")
     ]
