@@ -6,12 +6,14 @@ import torch
 from torch import nn
 from torch.nn.functional import avg_pool2d, interpolate
 
-from datamodules.images import masks
+from datamodules import label_table
+from datamodules.images.masks import encoding
 from experiments.benchmarks.measure import peak_bytes
 from heads import IGNORE_INDEX, Hierarchy
 from lightning_modules import ImageSegmentation, Supervised, windows
 from lightning_modules.answers import held_out
 from lightning_modules.answers.calibrated import Source
+from tests import layouts
 
 WIDTH = 32
 TREE = Hierarchy.from_nested({"pet": ["cat", "dog"], "car": None}, ["cat", "dog", "car"])
@@ -143,13 +145,15 @@ def test_wide_features_train_in_strips_with_the_same_gradients_in_less_memory(sm
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-def test_a_huge_mask_is_counted_and_read_like_any_other(monkeypatch):
+def test_a_huge_mask_is_counted_and_read_like_any_other(monkeypatch, tmp_path):
     colours = {(9, 0, 0): 7, (0, 9, 0): 3, (0, 0, 0): 255}
-    table = masks.LabelTable(["a", "b"], [7, 3], [255], "", colours)
+    table = label_table.LabelTable(["a", "b"], [7, 3], [255], "", colours)
     table.encoding = "colours"
     labels = np.random.default_rng(0).integers(3, size=(11, 13))
-    monkeypatch.setattr(masks, "HUGE", 100)
-    values = table.decode(np.array(list(colours), np.uint8)[labels], None, "mask")
-    assert table.count(values, "mask").tolist() == np.bincount(labels.ravel())[:2].tolist()
-    assert table.targets(values).dtype == np.int16
-    assert (table.targets(values) == np.where(labels == 2, IGNORE_INDEX, labels)).all()
+    file = layouts.save(tmp_path / "mask.png", np.array(list(colours), np.uint8)[labels])
+    for module in (label_table, encoding):
+        monkeypatch.setattr(module, "HUGE", 100)
+    assert encoding.check_masks([file], table)[1][0].tolist() == np.bincount(labels.ravel())[:2].tolist()
+    targets = table.targets(encoding.read_mask(file, table))
+    assert targets.dtype == np.int16
+    assert (targets == np.where(labels == 2, IGNORE_INDEX, labels)).all()
