@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +93,7 @@ class ImageFiles(ImageSet):
     def path(self, index: int) -> Path:
         return self.root / self.name(index)
 
-    def select(self, rows: Sequence[int]) -> ImageSet:
-        if not self._are_the_files():
-            return super().select(rows)
+    def select(self, rows: Sequence[int]) -> "ImageFiles":
         part = copy(self)
         part._names, part.labels = self._names[rows], None if self.labels is None else self.labels[rows]
         return part
@@ -244,8 +243,10 @@ class ImageSource:
 
     def divided(self, items: Sequence[Item]) -> "ImageSource":
         """With each training image in the split that its place in ``items`` gives it."""
+        # A subclass may keep more about each file, which its `select` would not follow.
+        part = self.train.select if type(self.train) is ImageFiles else partial(Selected, self.train)
         train, val, rest = (
-            self.train.select([row for row in range(len(self.train)) if items[row].split == split])
+            part([row for row in range(len(self.train)) if items[row].split == split])
             for split in ("train", "val", "unlabelled")
         )
         unlabelled = Joined(rest, self.unlabelled) if rest and self.unlabelled else rest or self.unlabelled
