@@ -334,7 +334,7 @@ outputs:
     command: fit --config mine.yaml --data.root photos --data.hierarchy groups.csv --run mine
     mine/events.out.tfevents.*:
       [pictures/disk, pictures/thumbnails, pictures/regions, pictures/distances, pictures/confusion,
-       pictures/answers, pictures/predictions]
+       pictures/answers]
     mine/pictures/answers.png: []
   pretraining:
     command: fit --ckpt_path runs/pretrain-photos --data.root photos --trainer.max_epochs 5 --pictures true --run mine
@@ -344,7 +344,8 @@ outputs:
        pictures/views, pictures/nearest]
     mine/metrics.json: [knn_top1, knn_top1_untrained, prototypes_in_use]
   segmentation:
-    command: fit --ckpt_path runs/segment --data.root streets --trainer.max_epochs 5 --run mine
+    command: fit --ckpt_path runs/segment --data.root streets --trainer.max_epochs 5 --pictures true --run mine
+    mine/events.out.tfevents.*: [val/miou, pictures/predictions]
     mine/metrics.json: [miou, accuracy, iou_per_class, ece]
   test:
     command: test --ckpt_path runs/dev-left-out --data.root parts
@@ -373,7 +374,7 @@ outputs:
     command: inspect photos --data.hierarchy groups.csv
     inspect/photos.png: []
   draw:
-    command: draw runs/similar --data photos --only [disk,history,norms,tree]
+    command: draw runs/cached --data photos --only [disk,history,norms,tree]
     figures/disk.pdf: []
     figures/history.pdf: []
     figures/norms.pdf: []
