@@ -93,14 +93,14 @@ class SegmentationData(DenseData):
         if self.root is None:
             layout, self.sample_notice = cityscapes.Cityscapes, scenes.NOTICE
         reader = layout(self.root or scenes.folder(), val_fraction, split_seed)
-        files = (images, masks, image_suffix, mask_suffix, split_names, split_lists)
-        reader.options = FolderOptions(*files, class_list, class_columns, void, mask_encoding)
+        names = (images, masks, image_suffix, mask_suffix, split_names, split_lists)
+        reader.options = FolderOptions(*names, class_list, class_columns, void, mask_encoding)
         reader.left_out = self.left_out
         self.source = source = reader.open()
         self.read_as = source.read_as or reader.title or layout.__name__
         self.own_hierarchy, self.validation_source = source.hierarchy, source.validation
-        for split_files in source.splits.values():
-            split_files.images.decoding = decoding
+        for files in source.splits.values():
+            files.images.decoding = decoding
         if "val" not in source.splits:
             self._hold_out(val_fraction, split_seed, source.train_folder)
         if self.holdout:
@@ -115,7 +115,6 @@ class SegmentationData(DenseData):
         }
         if self.table.palette:
             self.preprocessing["mask_colours"] = self.table.palette
-        self._tested = self._files(self.test_split).images
         self._survey(decoding, torch.tensor(targets))
         self._check_counts()
 
@@ -125,7 +124,6 @@ class SegmentationData(DenseData):
         return self.unaugmented(name)
 
     def unaugmented(self, name: str) -> Dataset:
-        """A split as evaluation reads it, even ``train``."""
         return WholeImages(self._files(name), self.table, self._transform)
 
     def label_counts(self) -> Tensor:
@@ -145,7 +143,7 @@ class SegmentationData(DenseData):
             yield from file_items(images.names(), split, paths(images), paths(masks), self.groups.get(split))
 
     def sample_name(self, index: int) -> str:
-        return self._tested.name(index)
+        return self._files(self.test_split).images.name(index)
 
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         """Write class indices (H, W), at the file's size, as a PNG of the dataset's own values or colours."""

@@ -62,14 +62,14 @@ class Cloud:
 
     def points(self, intensity_field: str | None, with_intensity: bool) -> np.ndarray:
         """x, y, z and, if it is wanted and present, the intensity."""
-        intensity = self.find("intensity", intensity_field) if with_intensity else None
+        intensity = self._find("intensity", intensity_field) if with_intensity else None
         columns = [self.fields[axis] for axis in "xyz"] + ([] if intensity is None else [intensity])
         return np.stack(columns, axis=1, dtype=np.float32)
 
     def labels(self, field: str | None) -> np.ndarray:
         """Each point's label id. NaN, which is how CloudCompare leaves a point unlabelled, becomes -1."""
         remedy = f"{self._listed()}\nName the one that holds the labels with --data.label_field."
-        if (values := self.find("label", field)) is None:
+        if (values := self._find("label", field)) is None:
             raise InputError(f"{self.source} has no label field. {remedy}")
         values = np.where(np.isnan(values), -1.0, values)
         if (odd := values[(values != values.round()) | (np.abs(values) > 2**32)]).size:
@@ -79,7 +79,7 @@ class Cloud:
     def has(self, role: str, field: str | None) -> bool:
         return any(name in self.fields for name in ([_plain(field)] if field else USUAL_NAMES[role]))
 
-    def find(self, role: str, field: str | None) -> np.ndarray | None:
+    def _find(self, role: str, field: str | None) -> np.ndarray | None:
         """The field that the user named, or else the only one with a usual name for ``role``."""
         if field is not None:
             if _plain(field) not in self.fields:

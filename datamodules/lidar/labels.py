@@ -92,7 +92,8 @@ def _read_yaml(path: Path) -> Labels:
         ) from error
     if outside := [label for label in (*names, *class_of_id) if not -1 <= label <= LARGEST_ID]:
         raise InputError(f"{path} lists the id {outside[0]}; ids go from 0 to {LARGEST_ID}.")
-    labels, colours = _merged(path, names, class_of_id, list(first.values())), {}
+    labels = _merged(path, names, class_of_id, list(first.values()))
+    colours: dict[tuple[int, ...], int] = {}
     with suppress(AttributeError, KeyError, TypeError, ValueError):  # Colours are not worth a refusal.
         listed = {int(label): bytes(map(int, bgr)) for label, bgr in config["color_map"].items()}
         colours = {(r, g, b): n for n, (b, g, r) in listed.items() if n in labels.submitted.values()}

@@ -19,7 +19,10 @@ class MaskedImages:
     masks: ImageFiles | None
 
     def select(self, rows: Sequence[int]) -> "MaskedImages":
-        return MaskedImages(self.images.select(rows), self.masks.select(rows) if self.masks else None)
+        def chosen(files: ImageFiles) -> ImageFiles:
+            return ImageFiles(files.root, [files.name(row) for row in rows], decoding=files.decoding)
+
+        return MaskedImages(chosen(self.images), chosen(self.masks) if self.masks else None)
 
 
 def paths(files: ImageFiles | None) -> list[Path]:
@@ -68,6 +71,7 @@ class FolderOptions:
 class MaskLayout(Layout):
     """A layout of images with a mask each. The attributes are those of ``SegmentationData``.
 
+    A layout that draws its own validation split goes by ``val_fraction`` and ``split_seed``.
     ``options`` and ``left_out`` are set after ``__init__``, so that a subclass may have its own.
     """
 

@@ -352,6 +352,7 @@ def test_bands_and_white_level_apply_to_every_split_and_are_saved(tmp_path):
     data = load(tmp_path, bands=[5], white_level=1020)
     assert reading(data) == expected() and data.split("train")[3]["image"].unique().tolist() == [60]
     assert data.preprocessing.items() >= {"white_level": 1020}.items() and data.preprocessing["bands"] == [5]
+    assert reading(load(tmp_path, bands=[5], white_level=1020, holdout=0.5)).keys() == {0, 1, 2, 3}
 
 
 def test_a_users_own_layout_needs_to_know_no_option(tmp_path):
