@@ -1,4 +1,4 @@
-"""``classes.txt`` and its kin: the classes of a segmentation folder, and their values or colours in masks."""
+"""``classes.txt`` and its kin: the classes of masks or scans, and their values or colours."""
 
 import re
 from collections import Counter
@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datamodules.class_lists.columns import Columns, Entry, by_columns
-from datamodules.class_lists.lines import EXPECTED, VOID, by_lines, is_void
-from datamodules.images.decoding import LARGEST_VALUE
-from datamodules.images.masks import LabelTable
+from datamodules.class_lists.lines import EXPECTED, by_lines, is_void
+from datamodules.label_table import LARGEST_ID, VOID, LabelTable
 from datamodules.listing import child, entries
 from heads._support.documents import read_text
 from heads._support.errors import InputError, some, unknown
@@ -58,8 +57,8 @@ def read_class_list(path: Path, columns: Columns | None = None, void: Sequence[i
     for kind, column in (("value", [value for value, _ in listed]), ("class", names)):
         if repeated := [item for item, count in Counter(column).items() if count > 1]:
             raise InputError(f"{path} lists the {kind} {repeated[0]!r} more than once.\n{EXPECTED}")
-    if listed and (largest := max(listed)[0]) > LARGEST_VALUE:
-        raise InputError(f"{path} lists the value {largest}; a mask holds at most {LARGEST_VALUE}.")
+    if listed and (largest := max(listed)[0]) > LARGEST_ID:
+        raise InputError(f"{path} lists the value {largest}; a mask holds at most {LARGEST_ID}.")
     ignored = {value for value, name in listed if is_void(value, name)} | _named_void(void, listed)
     if path.name.lower() == ADE20K and 0 not in dict(listed):
         ignored.add(0)
@@ -84,7 +83,7 @@ def read_class_list(path: Path, columns: Columns | None = None, void: Sequence[i
 def _named_void(void: Sequence[int | str], listed: list[tuple[int, str]]) -> set[int]:
     values = {name: value for value, name in listed}
     for item in void:
-        if item not in values and not (str(item).isdecimal() and int(item) <= LARGEST_VALUE):
+        if item not in values and not (str(item).isdecimal() and int(item) <= LARGEST_ID):
             raise unknown("class or value in data.void", item, values)
     return {values[str(item)] if item in values else int(item) for item in void}
 

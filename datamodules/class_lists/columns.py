@@ -99,7 +99,7 @@ def _by_titles(table: Table, header: list[str], path: Path) -> tuple[list[int], 
         ]
 
     whole, painted = mostly(WHOLE.fullmatch), mostly(parse_colour)
-    channels = [_titled(header, [pattern], whole)[:1] for pattern in CHANNELS]
+    channels = [_titled(header, [pattern], mostly(FIGURE.fullmatch))[:1] for pattern in CHANNELS]
     colour = (
         list(chain(*channels))
         if all(channels)
@@ -110,7 +110,7 @@ def _by_titles(table: Table, header: list[str], path: Path) -> tuple[list[int], 
     # A colour without quotes spills over into further cells.
     if not (values or colour) or ((painted or len(table.all) > len(header)) and not colour):
         return [], [], []
-    names = _titled(header, TITLES["name"][:1], texts + whole)
+    names = _titled(header, TITLES["name"][:1], [*texts, *range(len(header))])
     if not names:
         names = _titled(header, TITLES["name"], texts) or (texts if len(texts) == 1 else [])
         if names and values[:1] == [0] and 1 not in colour and _second_has_the_names(table, names[0]):

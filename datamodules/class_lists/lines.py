@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from datamodules.class_lists.columns import COLOUR, FIGURE, OPTION, WHOLE, Entry, parse_colour
+from datamodules.label_table import VOID
 from heads._support.errors import InputError, some
 from heads._support.tables import Row, take_header
 
-VOID = 255
 TITLE_ROWS = 3
 HEADING = re.compile(r"(class|label|category|name)(es|s)?([ _]?names?)?|categories|.*(?<!:):", re.IGNORECASE)
 VALUE_TITLE = re.compile(r"(\w+[ _])?(id|idx|index|value|r|rgb|colou?r)", re.IGNORECASE)

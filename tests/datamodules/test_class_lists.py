@@ -61,6 +61,8 @@ def test_values_and_void(tmp_path, text, classes, values, void):
         ("value,class\nn/a,sky\n1,road\n2,car", "the line 'n/a sky'"),
         ("name,r,g,b\nsky,,9,9\nroad,1,2,3\ncar,4,5,6", "the line 'sky"),
         ("sky:70,130::\nroad:1,2,3::\ncar:4,5,6::", "the line 'sky"),
+        ("id,name,r,g,b\n0,sky,7.0E+01,1,2\n1,road,0E+00,3,4", "the line '0 sky"),
+        ("id,name,r,g,b\n0,,70,1,2\n1,,0,3,4", "the line '0  70"),
         ("0,#102030\n3,#405060", "no names"),
         ("name,r,g,b", "a header, but no classes"),
         ("Pixel Value,Class", "a header, but no classes"),

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from heads._support.errors import some
 from heads._support.names import fold, listing, stem
@@ -32,11 +33,8 @@ def to_table(rows: Iterable[Row], outline: Outline) -> Table:
         lines.setdefault(tuple(cells), line)
     if max(map(len, lines), default=0) > MAX_COLUMNS:
         raise outline.error(f"the table has more than {MAX_COLUMNS:,} columns, which is the limit.")
-    if not any(filled(cells) > 1 for cells in lines):
-        raise outline.error(f"no row holds both a class and its group. {EXPECTED}")
-    table = Table.of(
-        *_tree_rows([Row(line, [*cells]) for cells, line in lines.items() if any(cells)], outline)
-    )
+    distinct = [Row(line, list(cells)) for cells, line in lines.items() if any(cells)]
+    table = Table.of(*_tree_rows(distinct, outline))
     return Table(table.titles, table.lines, list(map(_with_single_spaces, table.columns)))
 
 
@@ -45,9 +43,8 @@ def read_table(table: Table, outline: Outline) -> None:
         return
     if outline.columns:
         advice = column_advice(table, table.all[:3])
-        _read_chosen(
-            table.select(table.find(name, outline.source, advice) for name in outline.columns), outline
-        )
+        chosen = [table.find(name, outline.source, advice) for name in outline.columns]
+        _read_chosen(table.select(chosen), outline)
     elif pair := _parent_and_child(table, outline):
         _read_levels(table.select(pair), outline)
     elif links := find_links(table, outline):
@@ -73,33 +70,27 @@ def find_separator(table: Table, column: int, outline: Outline) -> re.Pattern[st
 
 def _tree_rows(rows: list[Row], outline: Outline) -> tuple[list[str], Iterable[Row]]:
     """Any word may be a name, so a row is data if it shares one with the classes or with another row."""
+    wide = list(islice((row for row in rows if filled(row.cells) > 1), 2 * MARGIN))
+    if not wide:
+        raise outline.error(f"no row holds both a class and its group. {EXPECTED}")
     ends = rows[:MAX_NODES] + rows[MAX_NODES:][-MARGIN:]
-    uses: Counter[str] = Counter()
-    for cell, count in Counter(cell for row in ends for cell in set(row.cells) if cell).items():
-        uses[fold(cell)] += count
-    top = [row.cells for row in rows[: 2 * MARGIN] if filled(row.cells) > 1]
+    uses = Counter(fold(cell) for row in ends for cell in set(row.cells) if cell)
 
     def is_shared(cells: list[str]) -> bool:
         return any(uses[fold(cell)] > 1 or stem(cell) in outline.stems for cell in cells if cell)
 
-    def skipped(row: Row) -> None:
-        outline.warn(f"skipped {' '.join(row.cells).strip()!r}, as a title, a note or a total.", row.line)
-
-    headers = (cells for at, cells in enumerate(top[:MARGIN]) if titles.is_header(at, top, is_shared(cells)))
-    likely = next(headers, [])
+    top = [row.cells for row in wide]
+    likely = next((cells for at, cells in enumerate(top) if titles.is_header(at, top, is_shared(cells))), [])
     header, body = take_header(
         rows,
-        lambda cells: cells != likely and is_shared(cells),
-        outline.columns,
-        lambda cells: cells == likely,
-        skipped,
+        is_data=lambda cells: cells != likely and is_shared(cells),
+        named=outline.columns,
+        rank=lambda cells: cells == likely,
+        skipped=lambda row: outline.warn("skipped a row that reads as a title, a note or a total.", row.line),
     )
-    first = next(row for row in rows if row.cells == top[0])
-    if not (header or outline.stems or is_shared(first.cells)) and len(rows) > 1:
-        names = listing(list(filter(None, first.cells)))
-        outline.warn(
-            f"read {names} as part of the tree. If it is a header or a title, delete it.", first.line
-        )
+    if not (header or outline.stems or is_shared(top[0])) and len(rows) > 1:
+        advice = "If it is a header or a title, delete it."
+        outline.warn(f"read {listing([*filter(None, top[0])])} as part of the tree. {advice}", wide[0].line)
     return header, body
 
 

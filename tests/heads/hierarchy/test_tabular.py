@@ -118,6 +118,19 @@ def test_the_classes_settle_what_the_table_leaves_open(load, lineages):
     assert load("id,group,type\n1,a,x\n2,b,x", classes=["2", "1"]).distances()[0, 1] == 4
 
 
+def test_a_title_and_a_total_are_skipped_with_a_warning_unless_they_are_classes(load, caplog):
+    text = "Zoo\npet,cat\npet,dog\nTotal"
+    assert load(text).classes == ["cat", "dog"]
+    assert "line 1: skipped" in caplog.text and "line 4: skipped" in caplog.text
+    assert load(text, classes=["Zoo", "cat", "Total"], columns="1,2").distances()[0].tolist() == [0, 3, 2]
+
+
+def test_many_classes_without_a_group_may_come_first(load):
+    names = [f"rock {n}" for n in range(200)]
+    text = "\n".join([*names, "pet,cat", "pet,dog"])
+    assert len(load(text, classes=[*names, "cat"], columns="1,2").classes) == 201
+
+
 def test_a_header_that_may_be_data_is_pointed_out(load, lineages, caplog):
     text = "Oberbegriff,Begriff\nTier,Katze\nTier,Hund"
     load(text)
