@@ -10,7 +10,7 @@ import re
 import shlex
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from heads._support.errors import InputError, some
@@ -140,11 +140,10 @@ def take_header(
     titles = header.cells if header else []
 
     def body() -> Iterator[Row]:
-        end: deque[Row] = deque()
-        for row in chain(top, rows):
+        end = deque(row for row in top if row.cells != titles)  # Held back, since any may be the last.
+        for row in rows:
             if row.cells != titles:
                 end.append(row)
-            if len(end) > MARGIN:
                 yield end.popleft()
         while len(end) > 1 and _is_footer(end[-1].cells, is_data):
             skipped(end.pop())

@@ -65,8 +65,8 @@ def is_header(at: int, rows: list[list[str]], is_shared: bool) -> bool:
     numbers = list(map(str, range(size)))  # pandas numbers the columns, and gives its index no title.
     if known == size or (at == 0 and rows[0] == ["", *numbers]):
         return True
-    # Unknown words need more signs. A caption above the header fills few cells.
-    if any(2 * filled(above) >= size for above in rows[:at]):
+    # Unknown words need more signs. A caption above the header fills fewer cells.
+    if any(filled(above) >= (size if known > 1 else size / 2) for above in rows[:at]):
         return False
     if is_shared or 2 * size < len(cells):
         return known > 2

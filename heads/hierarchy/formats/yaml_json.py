@@ -214,7 +214,7 @@ def _find_edges(content: dict[str, Any], outline: Outline) -> list[Edge]:
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     """A record's fields, with ``parent: {id: 3}`` as ``parent id: 3``, and ``fields: {parent: 3}`` alike."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in record.items():
         inner = {f"{key} {name}": value[name] for name in value} if isinstance(value, dict) else {}
         fields |= inner if any(words(name) & titles.PARENTS for name in inner) else {key: value}

@@ -23,6 +23,7 @@ FORMS = {
     "header with unknown words": "class,clade,realm\n" + UP,
     "repeated header": "species,family,order\n" + UP.replace("hen,", "species,family,order\nhen,"),
     "title": "My labels\nExported,today\n\nspecies,family,order\n" + UP,
+    "title above unknown words": "Exported,today\nspecies,family,realm\n" + UP,
     "index": each_row("{n},{row}", UP),
     "index last": each_row("{row},{n}", DOWN),
     "index with a bad cell": "id,species,family,order\n" + each_row("{n},{row}", UP).replace("2,", "#REF!,"),
