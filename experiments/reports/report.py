@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.reports import tables
+from experiments.reports import tabulation
 from experiments.reports.rows import CONTENTS, DATASET, RATES, Row, gather
 from experiments.reports.sections import DIM, HEAD, Section
 from experiments.reports.wording import score_heading, without_folders
@@ -42,14 +42,14 @@ class Report:
                 raise unknown("score", score, available)
 
     def __str__(self) -> str:
-        return "\n\n".join(map(tables.as_text, self.sections))
+        return "\n\n".join(map(tabulation.as_text, self.sections))
 
     def save(self, folder: Path) -> list[Path]:
         """Write report.md, .csv and .tex, and the plot as report.pdf and .png. Returns the files."""
         files = [folder / f"report.{suffix}" for suffix in ("md", "tex", "csv", "pdf", "png")]
-        records = [record for section in self.sections for record in tables.as_records(section)]
+        records = [record for section in self.sections for record in tabulation.as_records(section)]
         header = list(dict.fromkeys(field for record in records for field in record))
-        for file, render in zip(files, (tables.as_markdown, tables.as_latex), strict=False):
+        for file, render in zip(files, (tabulation.as_markdown, tabulation.as_latex), strict=False):
             write(file, "\n\n".join(map(render, self.sections)) + "\n")
         write_table(files[2], header, ([record.get(field) for field in header] for record in records))
         return files if plot(self.sections, files[3:]) else files[:3]

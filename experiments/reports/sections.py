@@ -1,13 +1,17 @@
 """The rows of one task on one dataset: what tells them apart, and how they compare."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from experiments.config.options import Config
+from experiments.config.recipes import read
 from experiments.reports.differences import LEVEL, difference
-from experiments.reports.published import published
 from experiments.reports.rows import CONTENTS, INIT, RATES, Row
 from experiments.reports.wording import TASKS, words
+from experiments.runs.identity import experiment
 from experiments.runs.planning import Planner
 from lightning_modules.metrics import LOWER_IS_BETTER, MAIN_SCORES
 
@@ -16,6 +20,9 @@ _OF_THE_HEAD = (HEAD, "model.standardize", *RATES)
 """Its options, the scaling of its input and the rates count as part of a head."""
 _CURVED = ("horosphere", "horosphere_scaled")
 """The heads that differ from a linear one in nothing but their geometry, and can start from the tree."""
+_FREE = {"task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"}
+_FREE |= {"trainer.precision", "trainer.check_val_every_n_epoch"}
+"""Options in which a run may differ from the paper's recipe."""
 
 
 class Section:
@@ -26,6 +33,7 @@ class Section:
         scores: Those that are shown. The first is plotted.
         differences: Each row's from its baseline, in the first score and in the specificity: heads of
             equal top-1 can differ in how often they decline.
+        published: Each row's figures in the papers, if it used their dataset and recipe.
     """
 
     def __init__(self, rows: list[Row], asked: Sequence[str], baseline: str | None, planner: Planner) -> None:
@@ -41,7 +49,7 @@ class Section:
             if score in (self.scores[0], "specificity")
         }
         self.is_ranked = len(rows) > 1 and "specificity" in self.differences
-        self.published = [published(row, planner) for row in self.rows]
+        self.published = [_published(row, planner) for row in self.rows]
 
     def title(self, for_paper: bool = False) -> str:
         row = self.rows[0]
@@ -111,6 +119,31 @@ class Section:
 
     def _place(self, row: Row) -> Any:
         return _order(row[DIM]), row[HEAD] != self.baseline, [_order(row[option]) for option in self.varying]
+
+
+def _published(row: Row, planner: Planner) -> dict[str, tuple[str, str]]:
+    """For each score, the figure and its source. A dataset is known by its layout, classes and size."""
+    papers, found, dim = _papers(), {}, row[DIM]
+    data = {option: row[option] for option in ("data.root", "data.dataset")}
+    for table, (method, options) in product(papers["tables"], papers["methods"].items()):
+        text = dict(zip(table["dims"], table["rows"].get(method, ()), strict=False)).get(dim)
+        is_alike = (row[HEAD], row["data.dataset"]) == (options[HEAD], table["dataset"])
+        is_whole = all(papers["datasets"][table["dataset"]].items() <= r.data.items() for r in row.results)
+        if text and is_alike and is_whole and row["data.root"]:
+            config = planner.config(table["recipe"], data | table.get("options", {}) | options | {DIM: dim})
+            if _fixed(row.options) == _fixed(experiment(config, planner.defaults(config["task"]))):
+                score = table["score"][method] if isinstance(table["score"], dict) else table["score"]
+                found[score] = str(text), table["source"]
+    return found
+
+
+def _fixed(options: Config) -> Config:
+    return {key: value for key, value in options.items() if key not in _FREE}
+
+
+@cache
+def _papers() -> Config:
+    return read(Path(__file__).with_name("published.yaml"))
 
 
 def _varying(rows: list[Row]) -> dict[str, str]:

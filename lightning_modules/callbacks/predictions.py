@@ -7,16 +7,10 @@ import numpy as np
 from lightning import Callback, Trainer
 from torch import Tensor
 
+from lightning_modules import prediction_files as files
 from lightning_modules import ranks
 from lightning_modules.answers.decisions import decide
 from lightning_modules.image_segmentation import ImageSegmentation
-from lightning_modules.prediction_files import (
-    begin_folder,
-    end_folder,
-    in_words,
-    write_embeddings,
-    write_predictions,
-)
 from lightning_modules.supervised import Batch, Supervised
 
 
@@ -32,7 +26,7 @@ class PredictionWriter(Callback):
 
     def on_predict_start(self, trainer: Trainer, task: Any) -> None:
         if trainer.is_global_zero:
-            begin_folder(self.folder)
+            files.begin_folder(self.folder)
         self._data = trainer.datamodule  # type: ignore[attr-defined]
         self._answering = task.answering() if isinstance(task, Supervised) else None
         if isinstance(task, ImageSegmentation):
@@ -49,7 +43,9 @@ class PredictionWriter(Callback):
             for index, labels in zip(indices, task.per_sample(classes, batch), strict=True):
                 self._data.write_prediction(index, labels, self.folder)
         else:
-            self._kept += zip(indices, in_words(self._answering(features), self._answering), strict=True)
+            self._kept += zip(
+                indices, files.in_words(self._answering(features), self._answering), strict=True
+            )
 
     def on_predict_epoch_end(self, trainer: Trainer, task: Any) -> None:
         if isinstance(task, ImageSegmentation):
@@ -61,9 +57,9 @@ class PredictionWriter(Callback):
         names = [self._data.sample_name(index) for index in sorted(kept)]
         values = [kept[index] for index in sorted(kept)]
         if self._answering is None:
-            write_embeddings(self.folder, names, np.stack(values))
+            files.write_embeddings(self.folder, names, np.stack(values))
         elif task.dense:
             self._data.finish_predictions(self.folder)
         else:
-            write_predictions(self.folder, zip(names, values, strict=True))
-        end_folder(self.folder)
+            files.write_predictions(self.folder, zip(names, values, strict=True))
+        files.end_folder(self.folder)

@@ -6,9 +6,9 @@ from typing import Any
 
 from heads import Hierarchy
 from lightning_modules.pictures import charts, disk, matrices, mosaics, thumbnails
+from lightning_modules.pictures.dendrogram import draw_tree
 from lightning_modules.pictures.sheet import Canvas, Panel, styled
 from lightning_modules.pictures.subject import Subject
-from lightning_modules.pictures.tree import draw_tree
 
 Need = tuple[Callable[[Subject], Any], str]
 """A test of a subject, and what to say of one that fails it."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from heads.geometry import distance, expmap0
 from heads.geometry.tangent import unit
 from lightning_modules.metrics import accuracy, class_totals
-from lightning_modules.pictures.labels import MOST_NAMES, spread
+from lightning_modules.pictures.lettering import MOST_NAMES, spread
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
 from lightning_modules.pictures.sample import evenly
 from lightning_modules.pictures.sheet import FAINT, INK, Panel, add_scale, legible
@@ -83,7 +83,7 @@ def draw_confusion(panel: Panel, subject: Subject) -> None:
     image = _matrix(panel, side, shares, rows, subject.palette, cmap="Blues", norm=PowerNorm(0.5, 0, 100))
     image.axes.set_facecolor("0.88")
     add_scale(image, "% of the true class", above=True, ticks=[0, 1, 5, 20, 50, 100])
-    numbered = np.argwhere(counts) if count <= MOST_NUMBERED else []
+    numbered = np.argwhere(counts).tolist() if count <= MOST_NUMBERED else []
     for row, column in numbered:
         share = shares[row, column]
         text, ink = f"{share:.0f}" if share > 0.5 else "·", "white" if share > 40 else INK

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.linalg
 import torch
 from contourpy import contour_generator
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.markers import MarkerStyle
 from matplotlib.patches import Circle
@@ -123,8 +122,9 @@ class Plane:
         axes.set(xticks=ticks, yticks=ticks)
         axes.tick_params(direction="in", labelsize=7.5, pad=-5)  # Names stand outside the frame.
         halo = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85}
-        setp(axes.get_xticklabels(), va="bottom", bbox=halo)
-        setp(axes.get_yticklabels(), ha="left", bbox=halo)
+        for across, up in zip(axes.get_xticklabels(), axes.get_yticklabels(), strict=True):
+            across.set(va="bottom", bbox=halo)
+            up.set(ha="left", bbox=halo)
         return axes
 
     def mark(self, axes: Axes, prototypes: Tensor, area: float) -> np.ndarray:

@@ -160,6 +160,7 @@ def _dense(task: Supervised, data: Any, precision: Precision) -> Sample:
 
 def scene_of(task: Supervised, batch: dict[str, Any], features: Tensor) -> Scene:
     """Of a batch of one image or scan."""
+    shown: Any
     if "coordinates" in batch:
         voxels = batch["coordinates"][:, 1:].cpu().numpy()
         (top, width), (low, high) = from_above(voxels), np.quantile(voxels[:, 2], [0.02, 0.98])
@@ -168,7 +169,7 @@ def scene_of(task: Supervised, batch: dict[str, Any], features: Tensor) -> Scene
         picture[empty] = 1
     else:
         step = math.ceil(max(features.shape[1:3]) / LONGEST_SIDE)
-        shown, empty, metres = np.s_[0, ::step, ::step], False, None
+        shown, empty, metres = np.s_[0, ::step, ::step], np.array(False), None
         image = interpolate(batch["image"].float() / 255, batch["target"][shown].shape, mode="area")
         picture = image[0].movedim(0, -1).clamp(0, 1).cpu().numpy()
     answers = task.answering()(features[shown])

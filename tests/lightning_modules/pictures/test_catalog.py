@@ -20,7 +20,7 @@ from heads import IGNORE_INDEX
 from lightning_modules import PointSegmentation, Pretraining
 from lightning_modules.callbacks.watching import undisturbed
 from lightning_modules.pictures import PICTURES, Subject
-from lightning_modules.pictures.labels import spread
+from lightning_modules.pictures.lettering import spread
 from lightning_modules.pictures.palette import Palette
 from lightning_modules.pictures.sample import Sample, scene_of
 from tests.running import ROOT

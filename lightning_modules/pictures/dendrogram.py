@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from rich.cells import cell_len
 
 from heads import Hierarchy
-from lightning_modules.pictures.labels import spoke
+from lightning_modules.pictures.lettering import spoke
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
 from lightning_modules.pictures.sheet import Panel, legible
 
