@@ -151,9 +151,10 @@ def test_a_scan_from_above_shows_each_cells_highest_point():
 def test_a_run_imports_the_pictures_only_if_it_draws_them(tmp_path):
     code = """
 import sys
+from pathlib import Path
 from tests.running import fit
 for wanted in ("false", "true"):
-    fit("classify", f"{sys.argv[1]}/{wanted}", "--pictures", wanted)
+    fit("classify", Path(sys.argv[1], wanted), "--pictures", wanted)
     print("imported:", "lightning_modules.pictures" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, capture_output=True, text=True)
