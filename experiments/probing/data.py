@@ -50,10 +50,11 @@ class ProbeData:
     def completed(self, saved: dict[str, Any]) -> "ProbeData":
         """These options, with the run's ``saved`` ones in the gaps unless ``root`` is another dataset."""
         root = str(Path(self.root).expanduser().resolve()) if self.root else saved.get("root")
-        own: dict[str, Any] = {"dataset": "folder"} | (saved if root == saved.get("root") else {})
+        own = {"dataset": "folder"} | (saved if root == saved.get("root") else {})
         carried = ["dataset", "labels", "label_columns", "split_names", "group_by"]
         carried += [] if self.hierarchy else ["hierarchy", "hierarchy_columns"]
-        return replace(self, root=root, **{name: getattr(self, name) or own.get(name) for name in carried})
+        options: dict[str, Any] = {name: getattr(self, name) or own.get(name) for name in carried}
+        return replace(self, root=root, **options)
 
     def open(self, saved: dict[str, Any], **options: Any) -> ClassificationData:
         """The images, split as in the run so that none that it trained on is scored."""
