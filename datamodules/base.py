@@ -1,6 +1,5 @@
 """What every DataModule shares: its options, and what a run may ask of it."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import cached_property
@@ -9,7 +8,6 @@ from typing import Any, ClassVar, Literal, cast
 
 import lightning
 import torch
-from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -17,13 +15,12 @@ from datamodules import summary
 from datamodules.holdout import check_fraction, describe_draw
 from datamodules.inventory import Item
 from datamodules.left_out import LeftOut
-from datamodules.loaders import Loaders
+from datamodules.loaders import Loaders, spare_cores
 from datamodules.sampling import Seeded, TrainingOrder
 from datamodules.targets import coarse_names, inverse_weights, named_weights, place_labels, training_targets
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
 
-MOST_WORKERS = 16
 STEP_OPTIONS = ("batch_size", "epoch_size", "least_epoch_steps")
 """The options by which a run counts its steps."""
 
@@ -297,16 +294,3 @@ class DataModule(lightning.LightningDataModule):
         rank, world_size = trainer.global_rank, trainer.world_size
         passes = world_size * trainer.accumulate_grad_batches
         return Loaders(self.batch_size, workers, self.collate, passes, rank, world_size, on_cpu)
-
-
-def spare_cores(devices: int = 1) -> int:
-    """How many loader workers suit each of a machine's accelerators."""
-    if SLURMEnvironment.detect() and "SLURM_CPUS_PER_TASK" in os.environ:
-        sharing = devices if os.environ["SLURM_NTASKS"] == "1" else 1
-        return min(int(os.environ["SLURM_CPUS_PER_TASK"]) // sharing, MOST_WORKERS)
-    return min(usable_cores() // devices, MOST_WORKERS)
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 from torch.utils.data import DataLoader, Dataset
 
 from datamodules.sampling import Shard
 from heads._support.errors import InputError
+
+MOST_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,19 @@ class Loaders:
             worker_init_fn=_shield_worker,
             generator=torch.Generator(),  # Keeps the loader's own seeding off the global generator.
         )
+
+
+def spare_cores(devices: int = 1) -> int:
+    """How many loader workers suit each of a machine's accelerators."""
+    if SLURMEnvironment.detect() and "SLURM_CPUS_PER_TASK" in os.environ:
+        sharing = devices if os.environ["SLURM_NTASKS"] == "1" else 1
+        return min(int(os.environ["SLURM_CPUS_PER_TASK"]) // sharing, MOST_WORKERS)
+    return min(usable_cores() // devices, MOST_WORKERS)
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _shield_worker(worker_id: int) -> None:

@@ -13,11 +13,11 @@ from torch.utils.data import Dataset
 
 from datamodules.dense import DenseData
 from datamodules.images import cityscapes, mask_folder  # noqa: F401 (the layouts)
+from datamodules.images.checks import check_images
 from datamodules.images.masks.crops import Crops, RandomCrop, WholeImages
 from datamodules.images.masks.encoding import as_mask, check_masks, check_palettes
 from datamodules.images.masks.layout import FolderOptions, MaskedImages, MaskLayout, paths
 from datamodules.images.reading import Decoding
-from datamodules.images.scanning import check_images
 from datamodules.images.transforms import evaluation_transform
 from datamodules.inventory import Item, file_items
 from datamodules.label_table import Encoding

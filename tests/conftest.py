@@ -51,7 +51,7 @@ def one_thread():
 @pytest.fixture
 def stand_in(monkeypatch):
     """A CUDA device that computes on the CPU, and counts its ``calls`` and ``waits``."""
-    monkeypatch.setattr("datamodules.base.MOST_WORKERS", 0)
+    monkeypatch.setattr("datamodules.loaders.MOST_WORKERS", 0)
     with stand_in_cuda() as gpu:
         yield gpu
 
@@ -62,7 +62,7 @@ def cuda(request, monkeypatch):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     else:
-        monkeypatch.setattr("datamodules.base.MOST_WORKERS", 2)
+        monkeypatch.setattr("datamodules.loaders.MOST_WORKERS", 2)
     return torch.device("cuda", 0)
 
 

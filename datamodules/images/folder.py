@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from datamodules.images.checks import check_images
 from datamodules.images.class_folders import ClassFolders, Splits, by_split, holds_any, unwrapped
 from datamodules.images.file_index import FileIndex
 from datamodules.images.label_tables import LabelTables
-from datamodules.images.scanning import check_images
 from datamodules.images.sets import ImageFiles, ImageSource
 from datamodules.images.sources import ImageLayout
 from datamodules.images.stray_masks import without_masks

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.images import scanning
+from datamodules.images import checks
 from datamodules.label_table import LabelTable
 from datamodules.lidar.formats import WITHOUT_INTENSITY, Scan, ScanFormat, returned
 from heads._support.errors import InputError
@@ -46,7 +46,7 @@ def survey(
         return largest if has_intensity else -1
 
     files = [[scan.path, scan.labels] if scan.labels else [scan.path] for scan in scans]
-    return dict(zip(scans, scanning.scan(files, inspect, repr(["scans", form, given, wanted])), strict=True))
+    return dict(zip(scans, checks.scan(files, inspect, repr(["scans", form, given, wanted])), strict=True))
 
 
 def choose_scale(brightest: Mapping[Scan, float], form: ScanFormat, given: float | None) -> float | None:

@@ -19,7 +19,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from datamodules.base import spare_cores
+from datamodules.loaders import spare_cores
 from experiments.benchmarks.generated_data import paper_data
 from experiments.benchmarks.measure import GIB, MIB, Row, clock, peak_bytes, print_table
 from experiments.benchmarks.stand_in import stand_in_cuda

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 import heads
-from datamodules.base import usable_cores
+from datamodules.loaders import usable_cores
 from experiments.benchmarks import generated_data
 from experiments.benchmarks.lidar_steps import both_passes, scan_batch
 from experiments.benchmarks.measure import Step, in_fresh_process, print_table, resident_peak, timed

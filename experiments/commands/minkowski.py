@@ -13,8 +13,8 @@ import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
-from datamodules.base import usable_cores
 from datamodules.cache import cached
+from datamodules.loaders import usable_cores
 from heads._support.errors import InputError
 
 RELEASE = "0.5.4"

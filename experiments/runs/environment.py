@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
-from datamodules.base import usable_cores
+from datamodules.loaders import usable_cores
 from experiments.backups import write_json
 from experiments.config.options import Config
 from experiments.runs.folder import Run

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.utils.data import Subset
 
 from datamodules import ClassificationData
-from datamodules.base import spare_cores
 from datamodules.encoded import EncodedData, cached_features
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from datamodules.images.similar import similar_groups
+from datamodules.loaders import spare_cores
 from experiments.runs.terminal import with_progress
 from heads._support.errors import InputError
 from heads.geometry.precision import at_least_float32

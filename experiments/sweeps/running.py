@@ -12,7 +12,7 @@ from threading import Lock
 import torch
 
 from datamodules import ClassificationData
-from datamodules.base import MOST_WORKERS, usable_cores
+from datamodules.loaders import MOST_WORKERS, usable_cores
 from experiments.commands import probe
 from experiments.config.options import Config, as_words
 from experiments.probing.report import has_probed

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from datamodules.images.checks import scan
 from datamodules.images.reading import plain_values, stored_mask
-from datamodules.images.scanning import scan
 from datamodules.label_table import HUGE, LARGEST_ID, UNKNOWN, VOID, Encoding, LabelTable
 from heads._support.errors import InputError, some
 

@@ -7,8 +7,8 @@ import pytest
 import tifffile
 from PIL import Image, PngImagePlugin
 
+from datamodules.images.checks import check_images
 from datamodules.images.reading import Decoding, image_facts, read_image, stored_mask
-from datamodules.images.scanning import check_images
 from heads._support.errors import InputError
 from tests.layouts import save
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from torchvision.datasets import ImageFolder
 
-from datamodules.images import open_images, scanning
+from datamodules.images import checks, open_images
 from heads._support.errors import InputError
 from tests import layouts
 from tests.layouts import class_folders, photos
@@ -119,7 +119,7 @@ def test_pretraining_adds_the_images_that_have_no_class(tmp_path):
 def test_damage_is_found_at_the_start_and_a_clean_check_is_remembered(tmp_path, monkeypatch):
     open_images("folder", class_folders(tmp_path))
     with monkeypatch.context() as patch:
-        patch.setattr(scanning, "image_facts", lambda path, decoding: pytest.fail("read again"))
+        patch.setattr(checks, "image_facts", lambda path, decoding: pytest.fail("read again"))
         open_images("folder", tmp_path)
     for name in ("train/cat/1.png", "val/dog/2.png"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])

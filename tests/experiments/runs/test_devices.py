@@ -7,7 +7,7 @@ import pytest
 import torch
 from lightning import Callback
 
-from datamodules.base import spare_cores
+from datamodules.loaders import spare_cores
 from experiments.benchmarks.stand_in import stand_in_cuda
 from experiments.runs.devices import choose_device
 from experiments.runs.training import build

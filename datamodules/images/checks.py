@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from datamodules.base import MOST_WORKERS, usable_cores
 from datamodules.cache import cached
 from datamodules.images.reading import AS_STORED, FOURTH_BAND, Decoding, image_facts
 from datamodules.inventory import CHUNK, file_state
+from datamodules.loaders import MOST_WORKERS, usable_cores
 from heads._support.errors import InputError, fitting_in_memory, some
 
 SLOW_BYTES = 200e6
