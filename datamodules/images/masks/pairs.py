@@ -14,7 +14,7 @@ from datamodules.listing import entries, image_names
 from datamodules.splits import match_splits, plain_split
 from heads._support.documents import read_text
 from heads._support.errors import InputError, some
-from heads.hierarchy.delimited import read_rows
+from heads._support.tables import read_rows
 
 LIST_FOLDERS = ("ImageSets/Segmentation", "ImageSets", "splits", ".")
 
