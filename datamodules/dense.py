@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from datamodules.base import DataModule
 from datamodules.holdout import divide, find_groups
-from datamodules.images.colours import official_colours
+from datamodules.known_classes import official_colours
 from datamodules.label_table import LabelTable
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError

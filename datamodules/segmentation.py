@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from datamodules.dense import DenseData
-from datamodules.images import cityscapes, mask_folder  # noqa: F401 (the layouts)
 from datamodules.images.checks import check_images
+from datamodules.images.masks.cityscapes import Cityscapes
 from datamodules.images.masks.crops import Crops, RandomCrop, WholeImages
 from datamodules.images.masks.encoding import as_mask, check_masks, check_palettes
+from datamodules.images.masks.folder import MaskFolder  # noqa: F401 (registers the layout)
 from datamodules.images.masks.layout import FolderOptions, MaskedImages, MaskLayout, paths
 from datamodules.images.reading import Decoding
 from datamodules.images.transforms import evaluation_transform
@@ -91,7 +92,7 @@ class SegmentationData(DenseData):
         decoding = Decoding(bands, white_level)
         layout = MaskLayout.named(dataset)
         if self.root is None:
-            layout, self.sample_notice = cityscapes.Cityscapes, scenes.NOTICE
+            layout, self.sample_notice = Cityscapes, scenes.NOTICE
         reader = layout(self.root or scenes.folder(), val_fraction, split_seed)
         names = (images, masks, image_suffix, mask_suffix, split_names, split_lists)
         reader.options = FolderOptions(*names, class_list, class_columns, void, mask_encoding)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from datamodules.cache import cached
-from datamodules.images.colours import NUSCENES
+from datamodules.known_classes import NUSCENES
 from datamodules.layouts import recognise, register
 from datamodules.lidar.scans import Scan, ScanFormat, ScanLayout, ScanOptions
 from heads._support.atomic import write

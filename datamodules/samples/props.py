@@ -5,7 +5,7 @@ Classes of one category share their colours, so that shape and place must tell t
 
 from random import Random
 
-from datamodules.images.colours import CITYSCAPES_IDS as ID
+from datamodules.known_classes import CITYSCAPES_IDS as ID
 from datamodules.samples.canvas import Colour, Plane
 
 PAINTS = [

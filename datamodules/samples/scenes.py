@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.cache import cached
-from datamodules.images.colours import CITYSCAPES_IDS as ID
+from datamodules.known_classes import CITYSCAPES_IDS as ID
 from datamodules.samples import props
 from datamodules.samples.canvas import EYE_HEIGHT, SKY, Canvas, Plane
 from datamodules.samples.props import pick, shade

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.cache import cached
-from datamodules.images.cityscapes import IMAGE, MASK
+from datamodules.images.masks.cityscapes import IMAGE, MASK
 from datamodules.lidar.nuscenes import NuScenes
 from datamodules.samples import scans, scenes
 from heads import Hierarchy

@@ -100,7 +100,7 @@ def _show(tree: Hierarchy) -> None:
 def _class_names(path: Path, dataset: str) -> list[str]:
     from datamodules.class_lists.class_list import read_class_list
     from datamodules.images.folder import folder_classes
-    from datamodules.images.mask_folder import MaskFolder
+    from datamodules.images.masks.folder import MaskFolder
     from datamodules.images.nested import NestedFolders
     from datamodules.layouts import recognise
     from datamodules.listing import child

@@ -13,8 +13,8 @@ from PIL import Image
 from torch import Tensor
 
 from datamodules.images import class_colours, evaluation_transform
-from datamodules.images.colours import official_colours
-from datamodules.images.masks import VOID
+from datamodules.known_classes import official_colours
+from datamodules.label_table import VOID
 from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, file_values, write_legend
 from experiments.predict.task_predictors import ANSWER_OPTIONS, TaskPredictor
 from heads._support.atomic import write_picture

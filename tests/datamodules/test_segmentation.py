@@ -9,8 +9,8 @@ from cityscapesscripts.helpers.labels import labels as official_labels
 from PIL import Image
 
 from datamodules.images import class_colours
-from datamodules.images.cityscapes import TABLE
 from datamodules.images.masks import crops
+from datamodules.images.masks.cityscapes import TABLE
 from datamodules.segmentation import SegmentationData
 from heads import IGNORE_INDEX
 from heads._support.errors import InputError

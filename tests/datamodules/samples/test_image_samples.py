@@ -6,7 +6,7 @@ import torch
 from torchvision.datasets import FashionMNIST
 
 from datamodules.classification import ClassificationData
-from datamodules.images.colours import CITYSCAPES_IDS
+from datamodules.known_classes import CITYSCAPES_IDS
 from datamodules.samples import fashion_mnist, scenes
 from datamodules.segmentation import SegmentationData
 

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from datamodules.holdout import hold_out
-from datamodules.images.mask_folder import MaskFolder
+from datamodules.images.masks.folder import MaskFolder
 from datamodules.layouts import recognise
 from datamodules.segmentation import SegmentationData
 from heads import IGNORE_INDEX

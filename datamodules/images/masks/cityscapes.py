@@ -2,9 +2,9 @@
 
 from pathlib import Path, PurePosixPath
 
-from datamodules.images.colours import CITYSCAPES_IDS
 from datamodules.images.masks.layout import MaskedImages, MaskLayout, MaskSource
 from datamodules.images.sets import ImageFiles
+from datamodules.known_classes import CITYSCAPES_IDS
 from datamodules.label_table import LabelTable
 from datamodules.layouts import register
 from datamodules.listing import child, image_names
