@@ -7,7 +7,7 @@ a ``Migration``. It lives here, below the runs, because ``load`` opens checkpoin
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from heads._support.errors import InputError
+from heads._support.errors import InputError, unknown
 
 FORMAT_VERSION = 2
 Plain = dict[str, Any]
@@ -86,9 +86,27 @@ def _model_1(model: Plain, task: str) -> None:
     _pin_1(model["optimizer"], {"lr_scale": 1.0})
 
 
+def _scans_1(preprocessing: Plain, classes: list[str]) -> None:
+    """0.1.0 only named the dataset of its scans, and did not say whether they were dim."""
+    kitti_ids = (10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81)
+    formats = {
+        "nuscenes": (range(1, 17), "nuScenes", 5, 255.0, "u1", "_lidarseg.bin"),
+        "semantickitti": (kitti_ids, "SemanticKITTI", 4, 1.0, "<u4", ".label"),
+    }
+    if (name := preprocessing["scan_format"]) not in formats:
+        raise unknown("scan format in the checkpoint", name, formats)
+    ids, *values = formats[name]
+    fields = zip(("name", "columns", "intensity_scale", "label_type", "label_suffix"), values, strict=True)
+    files = dict(fields, submitted=dict(zip(classes, ids, strict=True)))
+    preprocessing |= {"scan_files": files, "dim_scans": True}
+
+
 def _checkpoint_1(saved: Plain) -> None:
     if "class" not in saved["horolab"]:  # Users' tasks came with 0.2.0, which said everything.
         _model_1(saved["hyper_parameters"], saved["horolab"]["task"])
+    preprocessing = saved["hyper_parameters"].get("preprocessing") or {}
+    if "scan_format" in preprocessing and "scan_files" not in preprocessing:
+        _scans_1(preprocessing, saved["hyper_parameters"]["classes"])
     saved.setdefault("calibration", None)
 
 

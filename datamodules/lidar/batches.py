@@ -12,8 +12,6 @@ from torch.utils.data import Dataset
 
 from datamodules.label_table import LabelTable
 from datamodules.lidar.formats import Scan, ScanFormat, returned
-from datamodules.lidar.scans import ScanLayout
-from heads._support.errors import unknown
 
 # Rotations about z and flips change none of these. The divisors bring them near the intensity's spread.
 FEATURES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -72,7 +70,7 @@ class Scans(Dataset):
     mix: PolarMix | None = None
 
     def __post_init__(self) -> None:
-        self.format = saved_format(self.preprocessing)
+        self.format = ScanFormat(**self.preprocessing["scan_files"])
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -96,15 +94,6 @@ class Scans(Dataset):
         points, labels = self.points(index), self.scans[index].labels
         kept = returned(points)
         return points[kept], self.format.read_targets(labels, self.table, kept) if labels else None
-
-
-def saved_format(preprocessing: Mapping[str, Any]) -> ScanFormat:
-    """The format of the training scans. The first checkpoints only name it; nothing they name is imported."""
-    if "scan_files" in preprocessing:
-        return ScanFormat(**preprocessing["scan_files"])
-    if preprocessing["scan_format"] not in ScanLayout.names():
-        raise unknown("scan format in the checkpoint", preprocessing["scan_format"], ScanLayout.names())
-    return ScanLayout.named(preprocessing["scan_format"]).format
 
 
 def used_scale(preprocessing: Mapping[str, Any]) -> float | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from datamodules.lidar.batches import saved_format, used_scale
+from datamodules.lidar.batches import used_scale
 from datamodules.lidar.clouds import Cloud, check_size, is_cloud
 from datamodules.lidar.folder import OTHER_SUFFIXES
-from datamodules.lidar.formats import Scan
+from datamodules.lidar.formats import Scan, ScanFormat
 from datamodules.lidar.intensity import largest_intensity, too_dim
 from datamodules.lidar.nuscenes import NuScenes
 from datamodules.lidar.sequences import SemanticKitti
@@ -41,10 +41,10 @@ class ScanReader:
             raise InputError(f"columns is {columns}; a point has at least 3 values: x, y and z.")
         if intensity_scale is not None and not 0 < intensity_scale < math.inf:
             raise InputError(f"intensity_scale is {intensity_scale}; it must be a positive number.")
-        self.format, self.trained_scale = saved_format(preprocessing), used_scale(preprocessing)
+        self.format, self.trained_scale = ScanFormat(**preprocessing["scan_files"]), used_scale(preprocessing)
         self.columns, self.given_scale = columns, intensity_scale
-        # A model that was trained on dim scans must take them. The first checkpoints do not say if they were.
-        self._takes_dim_files = preprocessing.get("dim_scans", "scan_files" not in preprocessing)
+        # A model that was trained on dim scans must take them.
+        self._takes_dim_files = preprocessing.get("dim_scans", False)
 
     def from_array(self, array: np.ndarray) -> Tensor:
         """From rows of x, y, z, the intensity and any further values, or from an array with named fields."""

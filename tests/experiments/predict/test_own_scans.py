@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.lidar.batches import saved_format
 from datamodules.lidar.inputs import ScanReader
+from datamodules.lidar.scans import ScanLayout
 from experiments.predict import Predictor
 from heads import InputError
 from tests.datamodules.lidar.writing import IDS, class_list, fields, pcd, ply, points, write
@@ -86,7 +86,8 @@ def test_every_format_gets_the_same_answers(run, tmp_path):
 @pytest.mark.parametrize("trained", ["nuscenes", "semantickitti"])
 def test_a_model_of_either_dataset_tells_their_scans_apart(tmp_path, trained, features, seed):
     scale = 255 if trained == "nuscenes" else 1
-    reader = ScanReader({"scan_format": trained, "intensity_scale": scale, "features": features})
+    files = ScanLayout.named(trained).format.to_dict()
+    reader = ScanReader({"scan_files": files, "intensity_scale": scale, "features": features})
     rows = points(seed, count=40 + 5 * seed)
     expected = rows[:, :4] * [1, 1, 1, ("intensity" in features) / 255]
     for columns, scale in ((4, 1), (5, 255)):
@@ -192,8 +193,11 @@ def test_a_users_layout_trains_and_is_not_needed_to_predict(tmp_path):
 
 def test_a_checkpoint_cannot_have_a_layout_imported(tmp_path):
     layout = write(tmp_path / "layouts.py", "raise SystemExit")
+    saved = torch.load(ROOT / "tests/released/0.1.0/lidar/checkpoints/last.ckpt")
+    saved["hyper_parameters"]["preprocessing"]["scan_format"] = f"{layout}:Mine"
+    torch.save(saved, tmp_path / "edited.ckpt")
     with pytest.raises(InputError, match="Unknown scan format"):
-        saved_format({"scan_format": f"{layout}:Mine"})
+        Predictor(tmp_path / "edited.ckpt")
 
 
 def test_a_released_checkpoint_takes_a_pcd_file(tmp_path, caplog):
