@@ -19,13 +19,14 @@ from datamodules.loaders import Loaders, spare_cores
 from datamodules.sampling import Seeded, TrainingOrder
 from datamodules.targets import coarse_names, inverse_weights, named_weights, place_labels, training_targets
 from heads._support.errors import InputError
+from heads._support.task_data import TaskData
 from heads.hierarchy import Hierarchy
 
 STEP_OPTIONS = ("batch_size", "epoch_size", "least_epoch_steps")
 """The options by which a run counts its steps."""
 
 
-class DataModule(lightning.LightningDataModule):
+class DataModule(lightning.LightningDataModule, TaskData):
     """Files on disk as batches, class names and a label tree.
 
     A subclass finds and checks its files in ``__init__``, so that a mistake stops a run before it
@@ -59,9 +60,6 @@ class DataModule(lightning.LightningDataModule):
     is_augmented: ClassVar[bool] = True
     """If not, ``split("train")`` is indexed by the draws of ``TrainingOrder``, and nothing is seeded."""
 
-    classes: list[str]
-    coarse_labels: Mapping[int, str] = {}
-    """The labels that name a group, by its node in ``tree``. Only ``split("train")`` has them as targets."""
     learns_groups: bool = True
     """False for what has no use for coarse labels, which takes their images as unlabelled."""
     own_hierarchy: str | Hierarchy | None = None
@@ -70,12 +68,8 @@ class DataModule(lightning.LightningDataModule):
     """The dataset's own RGB colour for each class, in which masks and scans are drawn."""
     read_as: str = ""
     """The layout that the files were found in, as a phrase such as "class folders"."""
-    validation_source: str = "the validation split"
-    """Where the validation samples come from, as a phrase such as "the folder val/"."""
     validation_is_drawn: bool = False
-    """Whether they were drawn from the training data."""
-    validation_is_random: bool = False
-    """Whether they were drawn one by one, so that near copies lie on both sides."""
+    """Whether the validation samples were drawn from the training data."""
     sample_notice: str | None = None
     """What the built-in sample is and how to use real data, when the sample is in use."""
     download: bool = False

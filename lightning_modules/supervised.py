@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 import heads
 from heads import Calibration, Hierarchy, InputError
+from heads._support.task_data import TaskData
 from heads.calibration.paths import Among, flat_tree
 from heads.geometry.precision import at_least_float32, no_autocast
 from lightning_modules import ranks, warm_start
@@ -247,7 +248,7 @@ class Supervised(Task):
     def on_fit_start(self) -> None:
         self._fitted = True
 
-    def take_data(self, data: Any, training: bool) -> None:
+    def take_data(self, data: TaskData, training: bool) -> None:
         super().take_data(data, training)
         if not data.classes:
             return

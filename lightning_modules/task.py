@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 
 from heads import Head
 from heads._support.errors import InputError
+from heads._support.task_data import TaskData
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules import migrate
 from lightning_modules.checkpoints import stamp
@@ -83,7 +84,7 @@ class Task(lightning.LightningModule):
         names = getattr(self.backbone, "undecayed", ())
         return tuple(f"backbone.{name}" for name in names)
 
-    def take_data(self, data: Any, training: bool) -> None:
+    def take_data(self, data: TaskData, training: bool) -> None:
         """Take what the checkpoint needs from one of our DataModules, and refuse any disagreement."""
         if training and self.trainer.overfit_batches:  # type: ignore[attr-defined]
             raise InputError(
@@ -235,10 +236,10 @@ class Task(lightning.LightningModule):
                 )
 
 
-def our_data(trainer: lightning.Trainer) -> Any:
+def our_data(trainer: lightning.Trainer) -> TaskData | None:
     """The Trainer's DataModule, if it is one of ours."""
     data = trainer.datamodule  # type: ignore[attr-defined]
-    return data if hasattr(type(data), "loss_weights") else None
+    return data if isinstance(data, TaskData) else None
 
 
 def check_length(*limits: float | None) -> None:
