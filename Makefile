@@ -61,8 +61,8 @@ test-gpu: $(DEVELOPING) ## Hold each task on CUDA against the CPU
 
 # What horolab and its GPU tests import beside torch, torchvision, lightning, timm and their dependencies.
 # Later releases of POT are forty times the size.
-SMALL := absl-py docstring-parser geoopt hypothesis iniconfig 'jsonargparse<5' markdown markdown-it-py mdurl platformdirs \
-	pluggy POT==0.9.5 protobuf pygments pytest rich segmentation-models-pytorch sortedcontainers tabulate \
+SMALL := absl-py chardet clevercsv docstring-parser geoopt hypothesis iniconfig 'jsonargparse<5' markdown markdown-it-py mdurl platformdirs \
+	pluggy POT==0.9.5 protobuf pygments pytest regex rich segmentation-models-pytorch sortedcontainers tabulate \
 	tensorboard threadpoolctl tifffile typeshed-client werkzeug
 LARGE := contourpy cycler fonttools kiwisolver matplotlib pyparsing python-dateutil scipy six
 fetch = $(PYTHON) -m pip install --quiet --no-deps --no-compile --only-binary :all: $(ARGS) --target
@@ -74,7 +74,7 @@ gpu-packages: ## Fill .gpu/ with what .ci/gpu needs; ARGS='--python-version 3.12
 	@# Lightning imports mpi4py wherever it is installed, which fails or hangs without a working MPI.
 	echo 'raise ImportError' > .gpu/small/mpi4py.py
 
-lint: $(DEVELOPING) ## Check style, types and the direction of imports
+lint: $(DEVELOPING) ## Check style, types and the direction of imports, and that none form a cycle
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo

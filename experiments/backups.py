@@ -1,5 +1,6 @@
 """A run's small files, each with a compressed copy whose checksum tells which of the two is damaged."""
 
+import gzip
 import json
 import logging
 import zlib
@@ -53,7 +54,18 @@ def stored_in(folder: Path, name: str, kind: type = dict) -> Any:
 
 
 def read_json(file: Path, kind: type = dict) -> Any:
-    if not isinstance(content := parse_json(read_with_backup(file), file), kind):
+    """The lines of a .jsonl.gz file come as a list."""
+    stored = read_with_backup(file)
+    try:
+        is_lines = file.name.endswith(".jsonl.gz")
+        content = (
+            list(map(json.loads, gzip.decompress(stored).splitlines()))
+            if is_lines
+            else parse_json(stored, file)
+        )
+    except (OSError, EOFError, zlib.error, json.JSONDecodeError, UnicodeDecodeError):
+        raise InputError(f"{file} is damaged.") from None
+    if not isinstance(content, kind):
         raise InputError(f"{file} is damaged: it holds {content!r:.40}.")
     return content
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from heads import Calibration, Hierarchy, InputError
     from lightning_modules import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Calibration", "Hierarchy", "InputError", "Predictor", "__version__", "fit", "load"]
 
 # By default an OpenMP thread spins for milliseconds as it waits, on a core that the thread it waits for may

@@ -4,15 +4,17 @@ A change to what is stored, or to a default that stored runs left unsaid, raises
 a ``Migration``. It lives here, below the runs, because ``load`` opens checkpoints without them.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from heads._support.errors import InputError, unknown
 
 FORMAT_VERSION = 2
 Plain = dict[str, Any]
-Beside = Callable[[str], Any]
-"""Gives the contents of another of the run's files by its name, or None."""
+Beside = Callable[..., Any]
+"""Gives the contents of another of the run's files by its name (and its type, if no dict), or None."""
 
 
 def checkpoint(saved: Plain, source: object) -> Plain:
@@ -58,22 +60,29 @@ def _since(version: Any, source: object) -> list[Migration]:
 
 # Format 1: horolab 0.1.0 and 0.2.0.
 
+Rows = list[tuple[tuple[str, ...], str]]
+"""The folders and the split of each sample that a run listed."""
 _SUPERVISED_1 = {"hidden": None, "dropout": 0.0, "level_weight": 0.0, "standardize": False}
 _SUPERVISED_1 |= {"label_smoothing": 0.0, "flip": None, "kaiming_init": False}
 _DATA_1 = {"holdout": None, "group_by": None, "least_epoch_steps": None}
 _LIDAR_1 = {"val_fraction": 0.2, "split_seed": 0, "jitter": 0.0, "swap": 0.0, "paste": False}
 """How 0.1.0 trained, before these were options."""
-_SWITCHES_1 = {"pretrained", "freeze_backbone", "keep_head", "standardize", "kaiming_init", "compile"}
-_SWITCHES_1 |= {
-    "grad_checkpointing",
-    "decay_all",
-    "nesterov",
-    "download",
-    "augment",
-    "paste",
-    "keep_features",
+_SWITCHES_1 = {
+    *(
+        "pretrained",
+        "freeze_backbone",
+        "keep_head",
+        "standardize",
+        "kaiming_init",
+        "compile",
+        "keep_features",
+    ),
+    *("grad_checkpointing", "decay_all", "nesterov", "download", "augment", "paste"),
 }
 """A blank one counted as false."""
+_PLAIN_1 = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
+_FURTHER_1 = {"train": "trn|trainval", "val": "dev|eval|evaluation", "test": "tst"}
+"""Only a plain name was always a split. Today train2017/, dev/ and a mask folder's train.txt are too."""
 
 
 def _pin_1(options: Plain, unsaid: Plain) -> None:
@@ -120,6 +129,59 @@ def _config_1(config: Plain, beside: Beside) -> None:
     _pin_1(data, _DATA_1 | (_LIDAR_1 if task == "lidar" else {}))
     if data.get("dataset") == "nuscenes" and data.get("root") and not config["recipe"]:
         data["intensity_scale"] = data.get("intensity_scale") or 255.0  # Even for scans that end at 1.
+    is_found = not any(data.get(option) for option in ("split_names", "split_lists", "images", "masks"))
+    if task != "lidar" and data.get("dataset") in ("folder", "nested") and data.get("root") and is_found:
+        listed = beside("samples.jsonl.gz", list) or []
+        rows = [(Path(file).parent.parts, split) for file, split, *_ in listed if split]
+        absent = (_absent_mask_splits_1 if task == "segment" else _absent_splits_1)(Path(data["root"]), rows)
+        data["split_names"] = dict.fromkeys(sorted(absent)) or None
+
+
+def _absent_splits_1(root: Path, rows: Rows, plain_train: bool = False) -> set[str]:
+    """Those that the run did not take from the folders beside train/. Its list knows, or else the disk."""
+    while len(names := _folders(root)) == 1 and not _said(names):
+        root /= names[0]
+    validated = {part for parts, split in rows if split == "val" for part in parts}
+    if not root.is_dir():  # The data has moved.
+        in_train = rows and all("train" in _said(parts, True) for parts, split in rows if split == "train")
+        return {"val"} if in_train and _said(validated, True) and "val" not in _said(validated) else set()
+    if not (
+        plain_train or any(_said([name], True) == {"train"} and _folders(root / name)[1:] for name in names)
+    ):
+        return set()
+    return _said(set(names) - validated) - _said(names, True) - (_said(validated) - {"train"})
+
+
+def _absent_mask_splits_1(root: Path, rows: Rows) -> set[str]:
+    """With images/, masks/ and classes.txt and no plain train/, all was pooled and a share was drawn."""
+    trained = _said(part for parts, split in rows if split == "train" for part in parts)
+    if {"train", "val"} <= trained:
+        return {"train"}
+    images = root / "images" if (root / "masks").is_dir() else root
+    if "train" in _said(_folders(images), True) or not root.is_dir():
+        return _absent_splits_1(images, rows, plain_train=True)
+    first = next((file for file in images.rglob("*.*") if file.name[0] != "."), images).relative_to(images)
+    is_plain = (root / "classes.txt").is_file() and any(
+        (root / "masks" / first.parent).glob(f"{first.stem}.*")
+    )
+    places = ("ImageSets/Segmentation", "ImageSets", "splits", ".")
+    lists = [file.stem for place in places for file in (root / place).glob("*.txt")]
+    return _said([*_folders(images), *lists]) & {"train"} if is_plain else set()
+
+
+def _said(names: Iterable[str], plainly: bool = False) -> set[str]:
+    """The splits that these names speak of."""
+    patterns = {
+        split: words
+        if plainly
+        else rf"(.*[^a-z])?({words}|{_FURTHER_1[split]})(set|data|images|list)?([^a-z].*)?"
+        for split, words in _PLAIN_1.items()
+    }
+    return {split for name in set(names) for split in patterns if re.fullmatch(patterns[split], name.lower())}
+
+
+def _folders(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("[!._]*") if path.is_dir()]
 
 
 def _samples_1(lines: list[Any], beside: Beside) -> list[Any]:

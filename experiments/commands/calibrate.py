@@ -20,7 +20,7 @@ from experiments.runs.scores import format_scores
 from experiments.runs.terminal import with_progress
 from heads import IGNORE_INDEX
 from heads._support.atomic import write
-from heads._support.errors import InputError, left_out
+from heads._support.errors import InputError
 from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised, load
 from lightning_modules.answers.calibrated import Source, is_about_answers
@@ -163,7 +163,9 @@ def _matched(task: Supervised, data: DataModule) -> list[int]:
 
     nodes = {name: node(name) for name in data.classes}
     groups = [name for name in nodes if nodes[name] >= len(known)]
-    left_out("Labels that name a group of the model's classes cannot be scored, and are left out", groups)
+    data.left_out.add(
+        "Labels that name a group of the model's classes cannot be scored, and are left out", groups
+    )
     matched = [IGNORE_INDEX if name in groups else nodes[name] for name in data.classes]
     return matched + [IGNORE_INDEX] * (data.target_count - len(matched))
 

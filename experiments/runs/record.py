@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import json
 import logging
-import zlib
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any, cast
 
 from datamodules import DataModule, PretrainingData
 from datamodules.inventory import Item
-from experiments.backups import read_with_backup, stored_in, write_with_backup
+from experiments.backups import stored_in, write_with_backup
 from experiments.config.options import Config
 from experiments.runs.folder import Run
 from experiments.runs.identity import places
@@ -45,15 +44,11 @@ class Record:
     @classmethod
     def read(cls, run: Run) -> "Record":
         """An empty one if the run has none."""
-        lines: list[Any] = []
+        lines = stored_in(run.folder, run.samples_file.name, list) or []
         try:
-            if run.samples_file.is_file():
-                lines = list(
-                    map(json.loads, gzip.decompress(read_with_backup(run.samples_file)).splitlines())
-                )
             whole, *rows = migrate.samples(lines, run.samples_file, partial(_beside, run))
             return cls(whole["places"], whole["group_by"], list(map(Item._make, rows)))
-        except (OSError, EOFError, zlib.error, ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, LookupError):
             logging.getLogger("horolab").warning(f"{run.samples_file} is damaged, and is left out.")
             return cls({}, None, [])
 
@@ -113,6 +108,22 @@ def refuse_other_data(run: Run, data: DataModule) -> None:
             f"CKPT={run.folder} (--model.init_from) starts a new run from this one's backbone."
         )
         raise InputError("\n".join([f"The data has changed since {run.folder} began:", *changes, remedy]))
+
+
+def refuse_trained(run: Run, data: DataModule) -> None:
+    """Refuse to validate on the run's training samples, as other options for the split would."""
+    trained = {item.file: item for item in Record.read(run).items if item.split == "train"}
+    held_out = (item for item in (data.inventory() if trained else ()) if item.split == "val")
+    same = [
+        i.file
+        for i in held_out
+        if i.file in trained and trained[i.file].size == i.size and trained[i.file].digest in (None, i.digest)
+    ]
+    if same:
+        raise InputError(
+            f"{run.folder} was trained on samples of this validation split: {some(same)}.\n"
+            "Leave the options that choose the split as the run had them."
+        )
 
 
 def _beside(run: Run, name: str) -> Any:

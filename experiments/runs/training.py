@@ -23,7 +23,7 @@ from experiments.runs.features import hold_out_similar, on_cached_features
 from experiments.runs.folder import Run
 from experiments.runs.identity import placed, places
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.record import Record, data_changes, refuse_other_data
+from experiments.runs.record import Record, data_changes, refuse_other_data, refuse_trained
 from experiments.runs.scores import format_scores
 from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.runs.trainer import build_trainer
@@ -112,7 +112,8 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
         with deferred() if saved else nullcontext():
             built = schema.build(plan.config | {"model": model})
     if plan.checkpoint and plan.command != "fit":
-        follow_groups(built.data, Run.holding(plan.checkpoint) or plan.run)
+        follow_groups(built.data, origin := Run.holding(plan.checkpoint) or plan.run)
+        refuse_trained(origin, built.data)
     trainer = build_trainer(built.trainer, plan, built.model, built.data, saved.get("global_step", 0))
     return built.model, built.data, trainer
 

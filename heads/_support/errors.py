@@ -1,7 +1,6 @@
 """The one exception for mistakes in what a user gave us, and the wording that messages share."""
 
 import difflib
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,14 +28,6 @@ def some(names: Iterable[object], limit: int = 3) -> str:
 def as_utf8(text: str) -> str:
     """With an escape for each byte of a file's name that is not UTF-8, so that it can be shown or saved."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def left_out(reason: str, names: Iterable[object]) -> None:
-    """Warn of input that is not used, if there is any. The log record keeps all of its ``names``."""
-    if listed := list(map(str, names)):
-        logging.getLogger("horolab").warning(
-            f"{reason}: {some(listed)}.", extra={"left_out": (reason, listed)}
-        )
 
 
 def lack_of_memory(error: BaseException) -> str | None:

@@ -101,7 +101,7 @@ def test_slurm_tasks_that_each_see_one_device_do_not_share_a_folder(tmp_path, mo
     third_of_four = {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4", "SLURM_PROCID": "2"}
     for name, value in (ONE_SLURM_TASK | third_of_four).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("experiments.runs.trainer.rank_zero_only.rank", 2)  # Lightning read it on import.
+    monkeypatch.setattr("experiments.runs.terminal.rank_zero_only.rank", 2)  # Lightning read it on import.
     with pytest.raises(InputError, match="--gpus-per-node"):
         trainer_of(tmp_path)
 
