@@ -24,8 +24,8 @@ from experiments.runs.planning import Planner
 from heads._support.atomic import write, write_picture
 from heads._support.errors import InputError
 from heads.hierarchy import Hierarchy
+from lightning_modules.pictures.canvas import Canvas, Panel, legible, styled
 from lightning_modules.pictures.sample import evenly, from_above
-from lightning_modules.pictures.sheet import Canvas, Panel, legible, styled
 
 TASKS: dict[str, tuple[str, type[Layout]]] = {
     "classify": ("classify", ImageLayout),

@@ -47,8 +47,8 @@ def write_legend(folder: Path, answering: Answering, values: np.ndarray, colours
     from matplotlib.figure import Figure  # Slow to import, and only this needs it.
     from matplotlib.patches import Patch
 
+    from lightning_modules.pictures.canvas import styled
     from lightning_modules.pictures.fonts import add_fonts
-    from lightning_modules.pictures.sheet import styled
 
     names, nodes, classes = answering.names, answering.possible, len(answering.tree.classes)
     codes = [f"#{colours[node].tobytes().hex()}" for node in nodes]

@@ -18,8 +18,8 @@ from experiments.runs.folder import Run
 from experiments.runs.planning import Planner
 from heads._support.atomic import write, writing
 from heads._support.errors import unknown
+from lightning_modules.pictures.canvas import styled
 from lightning_modules.pictures.fonts import add_fonts
-from lightning_modules.pictures.sheet import styled
 from lightning_modules.prediction_files import write_table
 
 

@@ -94,7 +94,7 @@ def _arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str,
         loggers = [] if given.logger is False else [board, *_as_list(given.logger)]
         history = PrototypeHistory()
         callbacks += [history, Dashboard(board, _columns(config))]
-        callbacks += [Pictures(run.pictures, board, history)] if config["pictures"] else []
+        callbacks += [Pictures(run.pictures, history)] if config["pictures"] else []
     chosen_by_user = given.precision or given.plugins
     return {
         "callbacks": callbacks,

@@ -61,7 +61,7 @@ class Pictures(Watcher):
     that get pictures depend on the machine; nothing else does.
     """
 
-    def __init__(self, folder: Path, board: TensorBoardLogger, history: PrototypeHistory) -> None:
+    def __init__(self, folder: Path, history: PrototypeHistory) -> None:
         self.folder, self.history = folder, history
         self._spent = self._next_progress = 0.0
         self._failed: set[str] = set()

@@ -6,8 +6,8 @@ from typing import Any
 
 from heads import Hierarchy
 from lightning_modules.pictures import charts, disk, matrices, mosaics, thumbnails
+from lightning_modules.pictures.canvas import Canvas, Panel, styled
 from lightning_modules.pictures.dendrogram import draw_tree
-from lightning_modules.pictures.sheet import Canvas, Panel, styled
 from lightning_modules.pictures.subject import Subject
 
 Need = tuple[Callable[[Subject], Any], str]

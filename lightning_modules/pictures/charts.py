@@ -10,7 +10,7 @@ from torch import Tensor
 
 from heads.geometry import expmap0
 from lightning_modules.answers.calibrated import figures_by_accuracy, levels_in
-from lightning_modules.pictures.sheet import FAINT, INK, Canvas, Panel, legible
+from lightning_modules.pictures.canvas import FAINT, INK, Canvas, Panel, legible
 from lightning_modules.pictures.subject import Subject
 
 COLUMNS = {

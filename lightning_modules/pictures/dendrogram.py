@@ -8,9 +8,9 @@ from matplotlib.collections import LineCollection
 from rich.cells import cell_len
 
 from heads import Hierarchy
+from lightning_modules.pictures.canvas import Panel, legible
 from lightning_modules.pictures.lettering import spoke
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
-from lightning_modules.pictures.sheet import Panel, legible
 
 MOST_LEAVES = 1024
 """Past this many classes, only groups are named."""

@@ -9,10 +9,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Annulus, Circle
 from torch import Tensor
 
+from lightning_modules.pictures.canvas import FAINT, Panel
 from lightning_modules.pictures.lettering import MOST_NAMES, as_spokes, at_sides
 from lightning_modules.pictures.palette import FEW_CLASSES, GREY, Palette
 from lightning_modules.pictures.plane import MARKS, Plane
-from lightning_modules.pictures.sheet import FAINT, Panel
 from lightning_modules.pictures.subject import Subject
 
 MOST_SURFACES = 400

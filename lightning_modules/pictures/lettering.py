@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from lightning_modules.pictures.canvas import legible
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
-from lightning_modules.pictures.sheet import legible
 
 MOST_NAMES = 256
 

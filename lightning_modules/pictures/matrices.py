@@ -14,10 +14,10 @@ from torch import Tensor
 from heads.geometry import distance, expmap0
 from heads.geometry.tangent import unit
 from lightning_modules.metrics import accuracy, class_totals
+from lightning_modules.pictures.canvas import FAINT, INK, Panel, add_scale, legible
 from lightning_modules.pictures.lettering import MOST_NAMES, spread
 from lightning_modules.pictures.palette import FEW_CLASSES, Palette
 from lightning_modules.pictures.sample import evenly
-from lightning_modules.pictures.sheet import FAINT, INK, Panel, add_scale, legible
 from lightning_modules.pictures.subject import Subject
 
 MOST_ROWS, MOST_NUMBERED = 1024, 24

@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from lightning_modules.pictures.sheet import FAINT, Panel, add_scale, legible
+from lightning_modules.pictures.canvas import FAINT, Panel, add_scale, legible
 from lightning_modules.pictures.subject import Subject
 
 MOST_TILES, MOST_CAPTIONS = 1024, 144

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from heads.geometry import clip_norm, expmap0, logmap0
 from heads.geometry.tangent import unit
-from lightning_modules.pictures.sheet import FAINT, INK, Panel
+from lightning_modules.pictures.canvas import FAINT, INK, Panel
 from lightning_modules.pictures.subject import Subject
 
 RINGS, SPOKES = 100, 480

@@ -8,10 +8,10 @@ from matplotlib.colors import to_hex
 from PIL import Image, ImageOps
 from scipy.optimize import linear_sum_assignment
 
+from lightning_modules.pictures.canvas import FAINT, Panel, legible
 from lightning_modules.pictures.lettering import spoke
 from lightning_modules.pictures.plane import MARKS, Plane
 from lightning_modules.pictures.sample import Sample
-from lightning_modules.pictures.sheet import FAINT, Panel, legible
 from lightning_modules.pictures.subject import Subject
 
 SIDE, TILE = 6.0, 0.34

@@ -231,7 +231,7 @@ def test_drawing_keeps_to_its_share_of_a_run(seconds, sets, tmp_path, monkeypatc
         clock.now += 3
         drawn.append(task.progress)
 
-    callback = drawing.Pictures(tmp_path, None, None)
+    callback = drawing.Pictures(tmp_path, None)
     callback._draw_all = draw
     callback.on_train_start(None, task)
     for done in range(1, 101):

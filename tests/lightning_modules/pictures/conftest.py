@@ -6,9 +6,9 @@ import heads
 from lightning_modules import Classification
 from lightning_modules.callbacks.watching import undisturbed
 from lightning_modules.pictures import PICTURES, Subject
+from lightning_modules.pictures.canvas import Canvas, styled
 from lightning_modules.pictures.palette import Palette
 from lightning_modules.pictures.sample import Sample
-from lightning_modules.pictures.sheet import Canvas, styled
 
 
 @pytest.fixture
