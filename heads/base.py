@@ -14,7 +14,7 @@ from heads.geometry.precision import at_least_float32, no_autocast
 from heads.geometry.tangent import clip_norm
 from heads.hierarchy import Hierarchy
 from heads.hierarchy.metric import MOST_TABULATED, TreeMetric
-from heads.options import check_positive
+from heads.signatures import check_positive
 
 IGNORE_INDEX = -100
 

@@ -8,9 +8,9 @@ from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.scores import paired_busemann
 from heads.geometry.tangent import log_margin
-from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
+from heads.signatures import check_positive
 
 
 @register("busemann", clip=2.3)

@@ -12,9 +12,9 @@ from heads.geometry.manifolds import on_sphere
 from heads.geometry.precision import widest
 from heads.geometry.tangent import clip_norm, log_margin, unit
 from heads.horosphere_loss import horosphere_loss
-from heads.options import check_positive
 from heads.prototypes import place
 from heads.registry import register
+from heads.signatures import check_positive
 
 
 @register(

@@ -9,9 +9,9 @@ from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.manifolds import on_sphere
 from heads.geometry.tangent import unit
-from heads.options import check_count, check_positive
 from heads.prototypes import place
 from heads.registry import register
+from heads.signatures import check_count, check_positive
 
 
 @register("horosphere_mixture")

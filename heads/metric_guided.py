@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from heads.base import Head, Sketch
 from heads.geometry import euclidean_distance
 from heads.hierarchy.metric import MOST_TABULATED, TreeMetric
-from heads.options import check_positive
 from heads.registry import register
+from heads.signatures import check_positive
 
 
 @register("metric_guided")

@@ -11,7 +11,7 @@ from heads._support import plugins
 from heads._support.errors import InputError, unknown
 from heads.base import Head
 from heads.hierarchy import Hierarchy
-from heads.options import check_count, convert, declared_options
+from heads.signatures import check_count, convert, declared_options
 
 HeadClass = TypeVar("HeadClass", bound=type[Head])
 

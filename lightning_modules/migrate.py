@@ -130,10 +130,17 @@ def _config_1(config: Plain, beside: Beside) -> None:
     if data.get("dataset") == "nuscenes" and data.get("root") and not config["recipe"]:
         data["intensity_scale"] = data.get("intensity_scale") or 255.0  # Even for scans that end at 1.
     is_found = not any(data.get(option) for option in ("split_names", "split_lists", "images", "masks"))
-    if task != "lidar" and data.get("dataset") in ("folder", "nested") and data.get("root") and is_found:
+    if (
+        "voxel_size" not in data
+        and data.get("dataset") in ("folder", "nested")
+        and data.get("root")
+        and is_found
+    ):
         listed = beside("samples.jsonl.gz", list) or []
         rows = [(Path(file).parent.parts, split) for file, split, *_ in listed if split]
-        absent = (_absent_mask_splits_1 if task == "segment" else _absent_splits_1)(Path(data["root"]), rows)
+        absent = (_absent_mask_splits_1 if "crop_size" in data else _absent_splits_1)(
+            Path(data["root"]), rows
+        )
         data["split_names"] = dict.fromkeys(sorted(absent)) or None
 
 

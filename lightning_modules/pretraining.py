@@ -10,7 +10,7 @@ from torch import Tensor
 
 import heads
 from heads import InputError
-from heads.options import check_count, check_positive
+from heads.signatures import check_count, check_positive
 from lightning_modules import ranks
 from lightning_modules.backbones.encoder import MaskedViT
 from lightning_modules.hmsn import CLIP, EuclideanProjector, Health, HyperbolicProjector, Objective

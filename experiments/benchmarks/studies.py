@@ -1,4 +1,4 @@
-"""The studies behind docs/results.md and docs/measured-answers.md that no sweep can express.
+"""The studies behind docs/results.md that no sweep can express.
 
 python -m experiments.benchmarks.studies {answers,unknown,continuation} --help
 """

@@ -16,7 +16,7 @@ from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
 from experiments.runs.record import described_data
-from experiments.runs.scores import format_scores
+from experiments.runs.score_lines import format_scores
 from experiments.runs.terminal import with_progress
 from heads import IGNORE_INDEX
 from heads._support.atomic import write

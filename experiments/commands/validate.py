@@ -7,7 +7,7 @@ from lightning import Trainer
 from datamodules import DataModule
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.scores import format_scores
+from experiments.runs.score_lines import format_scores
 from experiments.runs.terminal import quiet, say
 from experiments.runs.training import execute
 from heads._support.errors import InputError

@@ -72,7 +72,7 @@ def export_model(task: Task, folder: Path) -> float:
 
 
 def describe(task: Supervised) -> dict[str, Any]:
-    """The contents of model.json, which docs/exporting.md explains."""
+    """The contents of model.json, which docs/predicting.md explains."""
     answering, calibration = task.answering(), task.calibration()
     thresholds = {
         str(accuracy): math.exp(calibration.threshold(accuracy))

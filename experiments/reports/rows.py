@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from experiments.config.options import Config, flatten
-from experiments.probing.report import figures, saved_probes
+from experiments.probing.records import figures, saved_probes
 from experiments.reports.wording import unit
 from experiments.runs.folder import TUNING, Run
 from experiments.runs.identity import experiment

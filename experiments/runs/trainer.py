@@ -129,7 +129,7 @@ def _refuse_unsupported(given: Any, command: str) -> None:
             if isinstance(callback, kind):
                 raise InputError(
                     f"trainer.callbacks cannot hold {type(callback).__name__}: {reason}.\n"
-                    "Leave it out, or use a Trainer of your own (docs/scaling.md)."
+                    "Leave it out, or use a Trainer of your own (docs/api.md)."
                 )
 
 

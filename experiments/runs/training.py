@@ -24,7 +24,7 @@ from experiments.runs.folder import Run
 from experiments.runs.identity import placed, places
 from experiments.runs.planning import Plan, Planner
 from experiments.runs.record import Record, data_changes, refuse_other_data, refuse_trained
-from experiments.runs.scores import format_scores
+from experiments.runs.score_lines import format_scores
 from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.runs.trainer import build_trainer
 from heads._support.atomic import is_refusal, refusals_explained

@@ -13,9 +13,10 @@ import torch
 
 from datamodules import ClassificationData
 from datamodules.loaders import MOST_WORKERS, usable_cores
-from experiments.commands import probe
 from experiments.config.options import Config, as_words
-from experiments.probing.report import has_probed
+from experiments.probing.protocols import Probing
+from experiments.probing.records import has_probed, show_and_save
+from experiments.probing.settings import Settings
 from experiments.runs.features import encoder_for
 from experiments.runs.folder import TUNING, Run
 from experiments.runs.planning import Plan, Planner
@@ -171,7 +172,7 @@ class Sweeping:
     def _follow_up(self, plan: Plan) -> None:
         is_labelled = bool(self.probe.data.root or main_score(plan.run.metrics()))
         if plan.pretrains and is_labelled and not has_probed(plan.run, self.probe):
-            self.workers.call(_probe, str(plan.run.folder), vars(self.probe), log=self._log(plan))
+            self.workers.call(_probe, str(plan.run.folder), self.probe, log=self._log(plan))
         if not self.sweep.keep_checkpoints:
             shutil.rmtree(plan.run.checkpoint.parent, ignore_errors=True)
 
@@ -213,5 +214,5 @@ def _cache_features(plan: Plan) -> None:
             encoder.features(images)
 
 
-def _probe(run: str, options: Config) -> None:
-    probe.main(run, **options)
+def _probe(run: str, settings: Settings) -> None:
+    show_and_save(Probing(run, settings))

@@ -17,12 +17,12 @@ import torch
 from heads._support.atomic import write
 from heads._support.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
 from heads._support.errors import InputError
-from heads.calibration.inputs import Scores, some_rows
+from heads.calibration.model_scores import Scores, some_rows
 from heads.calibration.paths import Among, Paths, classes_among, flat_tree, paths_of
 from heads.calibration.risk import least_threshold, row_weights, samples_needed
 from heads.calibration.temperature import fit_temperature
 from heads.hierarchy import Hierarchy
-from heads.options import check_positive
+from heads.signatures import check_positive
 
 FORMAT_VERSION = 1
 TEMPERATURE_SCORES, TEMPERATURE_ROWS = 2**20, 1000

@@ -9,7 +9,7 @@ import numpy as np
 
 from heads._support.errors import InputError
 from heads.calibration.conformal import Calibration, probability_of
-from heads.calibration.inputs import Scores
+from heads.calibration.model_scores import Scores
 from heads.calibration.paths import Paths, flat_tree, paths_of
 from heads.calibration.risk import row_weights, samples_needed
 from heads.hierarchy import Hierarchy

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from heads.calibration.inputs import CHUNK
+from heads.calibration.model_scores import CHUNK
 
 LIMIT = 1e4
 """The temperature lies between this and its inverse."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from heads.geometry.precision import at_least_float32, no_autocast
 from heads.geometry.scores import poincare_mlr
 from heads.geometry.tangent import norm
-from heads.options import check_positive
+from heads.signatures import check_positive
 
 # Past this argument sinh is a plain exponential, even in float64, and its square still fits float32.
 _SINH_LIMIT = 30.0

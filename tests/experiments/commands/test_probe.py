@@ -13,7 +13,7 @@ from datamodules import ClassificationData
 from datamodules.samples import fashion_mnist
 from experiments.main import main
 from experiments.probing import ProbeData, probe, protocols
-from experiments.probing.report import has_probed
+from experiments.probing.records import has_probed
 from experiments.probing.settings import Settings
 from experiments.runs.datasets import follow_groups
 from experiments.runs.features import FrozenEncoder

@@ -16,7 +16,7 @@ from PIL import Image
 from datamodules import ClassificationData, LidarData, PretrainingData, SegmentationData
 from experiments.probing import ProbeData
 from experiments.probing.protocols import Probing
-from experiments.probing.report import has_probed
+from experiments.probing.records import has_probed
 from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
 from experiments.runs.record import Record, data_changes

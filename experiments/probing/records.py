@@ -39,6 +39,20 @@ _GEOMETRY_COLUMNS = {
 }
 
 
+def show_and_save(probing: Probing) -> None:
+    data = probing.data
+    kept = "target encoder" if probing.task.name == "pretrain" else "backbone"
+    encoder = "an untrained encoder like that of" if probing.settings.untrained else f"the {kept} of"
+    if data.sample_notice:
+        print(data.sample_notice)
+    print(f"Probing {encoder} {probing.checkpoint} on {data.root or 'the built-in sample'}.", flush=True)
+    scores = probing.scores()
+    print(format_table(scores), flush=True)
+    print(f"The scores are in {save(probing, scores)}")
+    if data.sample_notice:
+        print(data.sample_notice)
+
+
 def format_table(scores: Scores) -> str:
     """The probes' accuracies and, below them, the measures of geometry."""
     probes = {name: score for name, score in scores.items() if "top1" in score}
