@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import heads
-from experiments.benchmarks.scale.classes import taxonomy
+from experiments.benchmarks.generated_data import taxonomy
 from heads import metric_guided
 from lightning_modules.callbacks.checkpointing import Checkpointing
 from tests.running import assert_identical, checkpoint, fit, horolab, tiny
