@@ -1,4 +1,5 @@
 import json
+import runpy
 import sys
 
 import numpy as np
@@ -8,8 +9,7 @@ from PIL import Image
 from experiments.predict import Predictor
 from heads import InputError
 from lightning_modules import PointSegmentation, Pretraining
-from tests.running import fit, horolab
-from tests.test_docs import blocks
+from tests.running import ROOT, fit, horolab
 
 onnxruntime = pytest.importorskip("onnxruntime")
 from experiments.exporting.model import export_model  # noqa: E402
@@ -50,8 +50,7 @@ def test_the_documented_script_gives_the_predictors_answers(tmp_path, decision):
     assert horolab("export", run, "--format", "onnx") == 0
     assert sorted(file.name for file in (run / "export").iterdir()) == ["model.json", "model.onnx"]
 
-    names = {}
-    exec(blocks("exporting.md", "python")[0], names)
+    names = runpy.run_path(str(ROOT / "docs" / "examples" / "onnx_answers.py"))
     model, given = names["Model"](run / "export"), set()
     assert max(map(float, model.about["thresholds"])) == 0.98  # All that 60 samples can promise.
     for accuracy in (0.5, 0.8, 0.95):
