@@ -17,7 +17,7 @@ from tests.released import folders, interface
 from tests.released.stored import HERE, printed, results
 
 RECORD = yaml.safe_load((HERE / "interface-0.2.0.yaml").read_bytes())
-BREAKS = {"--recipe_of", "recipe.json", "data.json", "clusters.json"}
+BREAKS = {"--recipe_of", "recipe.json", "data.json", "clusters.json", "experiments.studies"}
 """What is gone on purpose. A recipe that has changed belongs here too, since its runs get other names."""
 QUICK_OUTPUTS = ("fit", "predict classes", "predict pixels", "predict points", "predict embeddings")
 
@@ -49,7 +49,7 @@ def test_a_break_is_in_the_changelog(name):
     assert name in (running.ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
-@each("modules")
+@pytest.mark.parametrize("name", [name for name in RECORD["modules"] if not name.startswith(tuple(BREAKS))])
 def test_a_module_has_its_names_and_takes_the_same_calls(name):
     assert not not_offered(importlib.import_module(name), RECORD["modules"][name])
 
