@@ -151,7 +151,8 @@ def _absent_splits_1(root: Path, rows: Rows, plain_train: bool = False) -> set[s
     validated = {part for parts, split in rows if split == "val" for part in parts}
     if not root.is_dir():  # The data has moved.
         in_train = rows and all("train" in _said(parts, True) for parts, split in rows if split == "train")
-        return {"val"} if in_train and _said(validated, True) and "val" not in _said(validated) else set()
+        is_plain = not validated or _said(validated, True)  # A drawn share is listed under train.
+        return {"val"} if in_train and is_plain and "val" not in _said(validated) else set()
     if not (
         plain_train or any(_said([name], True) == {"train"} and _folders(root / name)[1:] for name in names)
     ):
