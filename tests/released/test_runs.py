@@ -115,7 +115,10 @@ def test_a_run_without_its_scores_gets_them_again(name, run):
     for file in ("metrics.json", "backup/metrics.json.gz"):
         (run.folder / file).unlink(missing_ok=True)
     run.fit()
-    holds(metrics(run.folder), metrics(HERE / name), 2e-3)
+    recorded = metrics(HERE / name)
+    if name.startswith("0.1.0"):  # It is calibrated on the way, which that release could not do.
+        recorded.pop("ece", None)
+    holds(metrics(run.folder), recorded, 2e-3)
 
 
 @runs(NAMED, quick=of("0.2.0", "table", "segment", "lidar"))
