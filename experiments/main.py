@@ -91,16 +91,19 @@ def _call(command: Callable[..., int | None], words: list[str]) -> int | None:
     if loose:
         raise InputError(f"{loose[0]!r} belongs to no option. {usage}")
     # A near miss of the command's own option is reported as that.
-    own = [key for key in options if difflib.get_close_matches(key, parameters, cutoff=0.8)]
+    own = [
+        key for key in options if "." not in key and difflib.get_close_matches(key, parameters, cutoff=0.8)
+    ]
     checked = {key: options.pop(key) for key in (own if "fit_options" in parameters else list(options))}
     arguments: dict[str, Any] = vars(parser.instantiate(parser.check(nested(checked))))
     return command(**arguments, **options)
 
 
 def _request(options: dict[str, Any]) -> Any:
+    from experiments.config.options import listed
     from experiments.runs.planning import request_of
 
-    return request_of(options.pop("config", []), options)[0]
+    return request_of(listed(options.pop("config", None)), options)[0]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from experiments.config.schema import Schema
 from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
-from experiments.runs.record import described_data
+from experiments.runs.record import described_data, refuse_trained
 from experiments.runs.score_lines import format_scores
 from experiments.runs.terminal import with_progress
 from heads import IGNORE_INDEX
@@ -111,6 +111,8 @@ def _chosen(
         _refuse_training_data(task, run, data, given, trust_code)
     split = split or ("all" if data.validation_is_drawn and not is_own else "val")
     if split == "val":
+        if run:
+            refuse_trained(run, data)
         place = "" if is_own else f" in {data.root}"
         return data, [split], Source(data.validation_source + place, data.validation_is_random)
     part = "all" if split == "all" else f"the {split} split"

@@ -10,11 +10,12 @@ import yaml
 
 from heads._support import plugins
 from heads._support.documents import check_value
-from heads._support.errors import InputError
 
 T = TypeVar("T")
 Config = dict[str, Any]
 GROUPS = ("model", "data", "trainer")
+_CLASSES = ("callbacks", "logger", "plugins", "profiler", "strategy")
+"""The options of the Trainer that name classes, whose arguments are options in turn."""
 
 
 def from_words(
@@ -25,7 +26,7 @@ def from_words(
     A value stays text for the parser, which knows its type. Only a mapping is read here, to be merged.
 
     Args:
-        switches: The options that may stand without a value.
+        switches: The options that take no word after them but true or false.
         lists: Those that take names, repeated or as ``[a, b]``.
     """
     loose: list[str] = []
@@ -37,11 +38,11 @@ def from_words(
             continue
         key, has_value, text = word[2:].partition("=")
         key = key.replace("-", "_") if "." not in key else key
-        if key in switches and not has_value:
-            text = words.pop(0) if words and words[0].lower() in ("true", "false") else "true"
-        elif not has_value:
-            if not words or words[0].startswith("--"):
-                raise InputError(f"{word} needs a value.")
+        if not has_value:
+            following = words[0] if words else "--"
+            if following.startswith("--") or (key in switches and following.lower() not in ("true", "false")):
+                options[key] = True  # The parser refuses it for any option but a switch.
+                continue
             text = words.pop(0)
         check_value(text)
         if key in lists:
@@ -50,8 +51,7 @@ def from_words(
             options[key] = [*options.get(key, []), *listed(collection(text))]
         elif owner := next((k for k in options if k.endswith("+") and key.startswith(f"{k[:-1]}.")), None):
             # As in `--trainer.callbacks+=Timer --trainer.callbacks.verbose false`.
-            last = {"last": options[owner].pop(), f"last.{key[len(owner) :]}": text}
-            options[owner].append(nested(last)["last"])
+            options[owner] = _with_arguments(options[owner], nested({key[len(owner) :]: text}))
         else:
             options[key] = collection(text) if text.startswith("{") else text
     return loose, options
@@ -88,21 +88,14 @@ def plain(options: Mapping[str, Any]) -> Config:
 
 
 def nested(options: Mapping[str, Any]) -> Config:
-    """Dotted options as a config. What follows the name of a class, as a logger's, are its arguments."""
-    config: Config = {}
+    """Dotted options as a config."""
+    layers = []
     for key, value in options.items():
-        if key in GROUPS and isinstance(value, dict):
-            value = nested(value)
-        *path, last = str(key).split(".")
-        node = config
-        for part, after in zip(path, [*path[1:], last], strict=False):
-            held = node.get(part) or {}
-            node[part] = node = dict(held) if isinstance(held, dict) else {"class_path": held}
-            if "class_path" in node and after not in ("class_path", "init_args", "dict_kwargs"):
-                node["init_args"] = node = dict(node.get("init_args", {}))
-        both = isinstance(value, dict) and isinstance(node.get(last), dict)
-        node[last] = merge(node[last], value) if both else value
-    return config
+        value = nested(value) if key in GROUPS and isinstance(value, dict) else value
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merge(*layers, appends=False)
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
@@ -113,17 +106,31 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
     return flat
 
 
-def merge(*layers: Mapping[str, Any]) -> Config:
-    """Later beats earlier, mapping by mapping. A key that ends in + appends to a list."""
+def merge(*layers: Mapping[str, Any], appends: bool = True) -> Config:
+    """Later beats earlier, mapping by mapping. A key that ends in + ``appends`` to a list."""
     merged: Config = {}
     for key, value in (item for layer in layers for item in layer.items()):
-        if str(key).endswith("+"):
+        earlier = merged.get(key)
+        if appends and str(key).endswith("+"):
             merged[key[:-1]] = listed(merged.get(key[:-1])) + listed(value)
+        elif key in _CLASSES and isinstance(value, dict) and earlier and earlier is not True:
+            merged[key] = _with_arguments(earlier, value)
         elif isinstance(value, dict):
-            merged[key] = merge(merged[key], value) if isinstance(merged.get(key), dict) else merge(value)
+            merged[key] = merge(earlier if isinstance(earlier, dict) else {}, value, appends=appends)
         else:
             merged[key] = value
     return merged
+
+
+def _with_arguments(named: Any, changes: Config) -> Any:
+    """A class that a config names, or the last of a list, with these arguments or replaced by another."""
+    if "class_path" in changes:
+        return changes
+    if isinstance(named, list):
+        return [*named[:-1], _with_arguments(named[-1], changes)]
+    spec = named if isinstance(named, dict) else {"class_path": named}
+    is_bare = "class_path" in spec and not changes.keys() & {"init_args", "dict_kwargs"}
+    return merge(spec, {"init_args": changes} if is_bare else changes)
 
 
 def listed(value: T | list[T] | None) -> list[T]:

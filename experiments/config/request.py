@@ -71,7 +71,7 @@ class Request:
                 )
             schema, model = Schema.of(config), (config if inherits else typed).get("model", {})
             if is_on(model.get("init_from")):
-                start = saved(model["init_from"])
+                start = saved(str(model["init_from"]))
                 recipe = _starting_from(start, recipe, schema.task, is_on(model.get("keep_head")))
             elif inherits and is_on(model.get("keep_head")):
                 raise InputError(

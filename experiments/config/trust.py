@@ -46,7 +46,7 @@ class Trust:
         folders = [file.parent for file in stored]
         for path in (value for key, value in given if key in ("ckpt_path", "model.init_from") and value):
             with suppress(InputError):  # Whatever reads the checkpoint reports that it is missing.
-                folders.append(sent_in(path))
+                folders.append(sent_in(str(path)))
         return cls(tuple(folders), is_on(options.get("trust_code")), names_in(value for _, value in given))
 
     def adding(self, folder: Path) -> "Trust":

@@ -16,7 +16,7 @@ from experiments.probing.protocols import Probing, Scores
 from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
 from experiments.runs.identity import folder_name, placed
-from experiments.runs.record import Record
+from experiments.runs.record import first_places
 from heads._support.atomic import write
 from heads._support.documents import parse_json, read_bytes
 
@@ -114,7 +114,7 @@ def saved_probes(run: Run) -> list[dict[str, Any]]:
 
 
 def has_probed(run: Run, settings: Settings) -> bool:
-    configs = run.config(), placed(run.config(), Record.read(run).places)  # Its data may have moved since.
+    configs = run.config(), placed(run.config(), first_places(run))  # Its data may have moved since.
     return any(
         _completed(record["settings"], config["data"]) == _completed(asdict(settings), config["data"])
         for record in saved_probes(run)

@@ -15,7 +15,7 @@ from experiments.probing.records import figures, saved_probes
 from experiments.reports.wording import unit
 from experiments.runs.folder import TUNING, Run
 from experiments.runs.identity import experiment
-from experiments.runs.record import Record, described_data
+from experiments.runs.record import described_data, first_places
 from heads._support.errors import InputError, some
 
 RATES = [f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")]
@@ -145,7 +145,7 @@ def _probe_settings(settings: Config, run: Run) -> Config:
     kept = {key: value for key, value in settings.items() if key not in choosing}
     kept["test_split"] = settings["data"].get("test_split", "val")
     own = run.trained_config()["data"].get("root")
-    return kept | {"data": "own" if root in (own, Record.read(run).places.get("root", own)) else root}
+    return kept | {"data": "own" if root in (own, first_places(run).get("root", own)) else root}
 
 
 def _dataset(result: Result) -> str:

@@ -11,14 +11,14 @@ from threading import RLock
 import heads
 from datamodules import DataModule
 from experiments.config.idle_options import idle_options
-from experiments.config.options import Config, flatten, nested
+from experiments.config.options import Config, flatten
 from experiments.config.recipes import caches_features
 from experiments.config.request import Request, stack_of
 from experiments.config.schema import Schema
 from experiments.config.trust import Trust
 from experiments.runs.folder import Run
-from experiments.runs.identity import INCIDENTAL, differences, folder_name, placed, places, run_name
-from experiments.runs.record import Record, began_on
+from experiments.runs.identity import differences, folder_name, placed, places, run_name
+from experiments.runs.record import Record, began_on, data_changes, first_places
 from heads._support.errors import InputError, as_utf8
 from heads.prototypes import deferred
 from lightning_modules import TASKS, Pretraining, Task
@@ -139,6 +139,8 @@ class Planner:
             request = _going_on(request, run)
 
         config, defaults = request.config, request.schema.defaults
+        if not training and "data.root" in options and "data.split_names" not in options:
+            self._forget_absent_splits(holder or run, request)
         if training:
             _refuse_taken(run, config, defaults)
         kept = [line.split()[0][:-1] for line in differences(config, fresh.config, defaults)]
@@ -155,6 +157,15 @@ class Planner:
             request.is_pretrained,
         )
 
+    def _forget_absent_splits(self, run: Run, request: Request) -> None:
+        """That the run's data lacks a split says nothing of other data."""
+        names = request.config["data"].get("split_names")
+        if names and not any(names.values()):
+            with suppress(InputError):
+                if not data_changes(run, self.data(request)):
+                    return
+            request.config["data"]["split_names"] = None
+
     def _is_of(self, run: Run, request: Request) -> bool:
         """Whether ``run``, as it was trained or as its config was edited, is this experiment."""
         defaults = request.schema.defaults
@@ -170,7 +181,7 @@ class Planner:
         config, defaults = request.config, request.schema.defaults
         run, seen = Run(parent / run_name(config, defaults)), [{}, places(config)]
         others = parent.glob(f"{folder_name([config['task']])}-*") if places(config) and not run.begun else ()
-        for elsewhere in (Record.read(Run(folder)).places for folder in sorted(others)):
+        for elsewhere in (first_places(Run(folder)) for folder in sorted(others)):
             if elsewhere not in seen:
                 seen.append(elsewhere)
                 if self.began(moved := Run(parent / run_name(config, defaults, elsewhere)), request):
@@ -215,7 +226,7 @@ def _going_on(request: Request, run: Run | None) -> Request:
         return request
     if None not in (stored.get("recipe"), config["recipe"]) and stored["recipe"] != config["recipe"]:
         return request
-    return request.under(stored, run.folder, nested(dict.fromkeys(set(INCIDENTAL) - {"recipe"})))
+    return request.under(stored, run.folder, {"trainer": dict.fromkeys((*_PLACEMENT, "max_time"))})
 
 
 def _starting_point(run: Run, given: Path | None, config: Config) -> Path | None:

@@ -4,7 +4,9 @@ import gzip
 import hashlib
 import json
 import logging
+import zlib
 from collections.abc import Iterator, Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -59,6 +61,15 @@ class Record:
 
     def groups(self) -> dict[str, str]:
         return {item.file: item.group for item in self.items if item.group}
+
+
+def first_places(run: Run) -> Config:
+    """The ``places`` of the run's record, without reading its samples."""
+    with suppress(OSError, EOFError, zlib.error, ValueError, TypeError, LookupError):
+        with gzip.open(run.samples_file) as lines:
+            first = [json.loads(lines.readline())]
+        return migrate.samples(first, run.samples_file, partial(_beside, run))[0]["places"]
+    return Record.read(run).places
 
 
 def describe_data(data: DataModule) -> dict[str, Any]:
@@ -122,7 +133,7 @@ def refuse_trained(run: Run, data: DataModule) -> None:
     if same:
         raise InputError(
             f"{run.folder} was trained on samples of this validation split: {some(same)}.\n"
-            "Leave the options that choose the split as the run had them."
+            "The data or the options that split it have changed. Use them as the run had them."
         )
 
 

@@ -113,7 +113,8 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
             built = schema.build(plan.config | {"model": model})
     if plan.checkpoint and plan.command != "fit":
         follow_groups(built.data, origin := Run.holding(plan.checkpoint) or plan.run)
-        refuse_trained(origin, built.data)
+        if plan.command == "validate" or (plan.command == "test" and built.data.test_split == "val"):
+            refuse_trained(origin, built.data)
     trainer = build_trainer(built.trainer, plan, built.model, built.data, saved.get("global_step", 0))
     return built.model, built.data, trainer
 

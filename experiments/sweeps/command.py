@@ -8,7 +8,7 @@ from experiments.reports import Report
 from experiments.runs.folder import Run
 from experiments.runs.identity import folder_name
 from experiments.runs.planning import Planner
-from experiments.runs.record import Record
+from experiments.runs.record import first_places
 from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.running import Sweeping
@@ -51,9 +51,7 @@ def _folder_before_renaming(stem: str, grid: Sweep, cell: Cell) -> Path | None:
     """The default folder in which this sweep began on the same data under another name."""
     folders = sorted(Path("runs").glob(f"{folder_name([stem])}-*/*"))
     runs = [
-        r
-        for r in map(Run, folders)
-        if r.folder.parent == _default_folder(stem, Record.read(r).places.get("root"))
+        r for r in map(Run, folders) if r.folder.parent == _default_folder(stem, first_places(r).get("root"))
     ]
     if runs:
         with suppress(InputError):  # The sweep reports it.

@@ -115,3 +115,20 @@ def test_further_ranks_of_a_sweeps_run_get_its_plan():
         "pictures": False,
     }
     assert plan("fit", ["--config", TINY, *as_words(options)]).config == Planner().plan(TINY, options).config
+
+
+def test_a_resumed_run_keeps_what_it_was_asked_to_keep_but_not_its_time_limit():
+    first = ["--keep_best", "--trainer.max_time", "00:00:00:01", "--trainer.logger", "CSVLogger"]
+    record(plan("fit", ["--config", TINY, "--run", "mine", *first, "--trainer.logger.save_dir", "logs"]))
+    config = plan("fit", ["--config", TINY, "--run", "mine"]).config
+    assert config["keep_best"] and config["trainer"]["max_time"] is None
+    assert config["trainer"]["logger"]["init_args"]["save_dir"] == "logs"
+
+
+def test_an_option_reaches_the_callback_of_a_file():
+    stopping = "{class_path: EarlyStopping, init_args: {monitor: val/top1}}"
+    Path("mine.yaml").write_text(f"base: {TINY}\ntrainer:\n  callbacks: [{stopping}]")
+    (found,) = plan("fit", ["--config", "mine.yaml", "--trainer.callbacks.patience", "7"]).config["trainer"][
+        "callbacks"
+    ]
+    assert (found["init_args"]["monitor"], found["init_args"]["patience"]) == ("val/top1", 7)

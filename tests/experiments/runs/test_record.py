@@ -21,7 +21,7 @@ from experiments.probing.settings import Settings
 from experiments.runs.folder import Run
 from experiments.runs.record import Record, data_changes
 from tests import layouts
-from tests.running import ROOT, checkpoint, horolab, tiny
+from tests.running import ROOT, checkpoint, horolab, plan, tiny
 
 STOP = ["--trainer.max_time", "00:00:00:00"]
 
@@ -164,3 +164,21 @@ def test_the_record_lists_every_sample_as_it_was_used(photos):
         assert row["file"] == f"{row['label']}/{row['group']}.bmp"
         assert hashlib.sha256((photos / row["file"]).read_bytes()).hexdigest().startswith(row["digest"])
         assert len(row["digest"]) > 24
+
+
+def test_another_draw_of_the_split_neither_scores_nor_calibrates(photos, capsys):
+    assert horolab(*tiny("classify", "run", "--data.root", photos)) == 0
+    for command in (["validate", "--ckpt_path"], ["calibrate"]):
+        assert horolab(*command, "run", "--data.split_seed", 5) == 2
+        assert "was trained on samples" in capsys.readouterr().err
+
+
+def test_a_split_that_the_runs_data_lacks_is_found_in_other_data(capsys):
+    layouts.class_folders(Path("first")), layouts.class_folders(Path("second"))
+    next(Path("second/train").glob("*/*")).unlink()
+    assert horolab(*tiny("classify", "run", "--data.root", "first", "--data.split_names", "{val: null}")) == 0
+    names = [
+        plan("validate", ["--ckpt_path", "run", "--data.root", root]).config["data"]["split_names"]
+        for root in (shutil.copytree("first", "moved"), "second")
+    ]
+    assert names == [{"val": None}, None]
