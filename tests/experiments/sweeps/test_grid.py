@@ -53,7 +53,7 @@ def test_the_tree_control_follows_the_other_cells_for_the_baseline_alone():
 @pytest.mark.parametrize("baseline", ["null", "gyroplane"])
 def test_another_baseline_gets_no_tree_control(baseline, tmp_path):
     cells = sweep(tmp_path, f"base: compare\nbaseline: {baseline}").cells()
-    assert cells and not any(cell.starts_from_tree for cell in cells)
+    assert cells and not any(cell.options.get("model.head_options.init") for cell in cells)
 
 
 def test_a_base_and_a_recipe_are_found_beside_the_file(tmp_path):

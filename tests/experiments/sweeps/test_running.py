@@ -120,7 +120,7 @@ def test_old_scores_are_not_reported_for_a_folder_that_has_gained_photos(tmp_pat
     assert horolab("sweep", written(tmp_path), "--data.root", photos) == 0
     (photos / "red" / "new.bmp").write_bytes((photos / "red" / "0.bmp").read_bytes())
     assert horolab("sweep", written(tmp_path), "--data.root", photos) == 1
-    assert "24 training samples then, 3 and 25 now" in capsys.readouterr().out
+    assert "24 training samples then, 25 now" in capsys.readouterr().out
 
 
 def test_a_rate_that_diverges_is_passed_over(tmp_path):
