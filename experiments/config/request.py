@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lightning_modules.transfer import inherited_options
-
 from experiments.config.options import Config, flatten, is_on, merge, nested, plain
 from experiments.config.recipes import Layer, cases, is_pretrained, layers, resolve
 from experiments.config.schema import Schema
@@ -18,6 +16,7 @@ from heads._support.errors import InputError
 from lightning_modules import Classification, PointSegmentation, Task
 from lightning_modules.backbones.deeplab import DECODER_OPTIONS
 from lightning_modules.checkpoints import read_checkpoint
+from lightning_modules.warm_start import inherited_options
 
 _OF_THE_COMMAND = ("run", "ckpt_path", "trust_code")
 """These say what to do with a config, and are no part of it."""
