@@ -1,6 +1,6 @@
 """What every DataModule shares: its options, and what a run may ask of it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +74,8 @@ class DataModule(lightning.LightningDataModule, TaskData):
     """What the built-in sample is and how to use real data, when the sample is in use."""
     download: bool = False
     """Whether ``root`` may still be missing, to be fetched. Set it before ``__init__``."""
+    final_share: float = 0.0
+    """Above 0, training ends on the held-out samples too. They are then apart only under ``hold_out``."""
     collate: Callable[[list[Any]], Any] | None = None
 
     def __init__(
@@ -152,6 +154,16 @@ class DataModule(lightning.LightningDataModule, TaskData):
 
     def use_groups(self, groups: Mapping[str, str]) -> None:
         """Draw the validation split by each training file's group, if that is awaited."""
+
+    def hold_out(self, apart: bool, trained: Collection[str] = ()) -> None:
+        """With a ``final_share``: set the held-out samples apart as the split ``val``, or put them back.
+
+        Args:
+            trained: The digests of samples that the starting weights were trained on, and that cannot serve.
+        """
+
+    def leave_out(self, trained: Collection[str], splits: Sequence[str] = ("val", "test")) -> None:
+        """Take the samples with these digests out of these splits, since a model was trained on them."""
 
     def label_counts(self) -> Tensor:
         """How many training targets each class has and, with coarse labels, each group after them."""

@@ -1,5 +1,7 @@
 """Images with one label each."""
 
+import math
+from dataclasses import replace
 from statistics import median
 from typing import Any, Literal
 
@@ -9,6 +11,9 @@ from torch import Tensor
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from datamodules.images.transforms import training_transform
+from heads._support.errors import InputError
+
+LARGEST_AUTO = 224
 
 
 class ClassificationData(ImageData):
@@ -25,6 +30,9 @@ class ClassificationData(ImageData):
         val_fraction: The share of each class that is held out, in a folder with no validation split.
         split_seed: The seed of that draw, apart from the run's, so that runs share their split.
         download: Fetch CIFAR or STL-10 into ``root`` through torchvision, unless it is there.
+        final_share: Once the held-out images have scored and calibrated the model, train on them too, for
+            this share of the steps so far. They are then drawn even beside a validation split.
+        draft: Decode large JPEGs at no more than the size that is needed, which is several times faster.
     """
 
     def __init__(
@@ -36,15 +44,24 @@ class ClassificationData(ImageData):
         val_fraction: float = 0.2,
         split_seed: int = 0,
         download: bool = False,
+        final_share: float = 0.0,
+        draft: bool = False,
         **kwargs: Any,
     ) -> None:
         self.download = download
         super().__init__(**kwargs)
+        if not 0 <= final_share < math.inf:
+            raise InputError(f"data.final_share is {final_share}; it must be zero or more.")
+        self.final_share = final_share
+        if crop_fraction is None:
+            crop_fraction = 0.875 if augmentation == "resized_crop" else 1.0
+        if draft and crop_fraction > 0:  # A random crop may enlarge a small part.
+            side = (LARGEST_AUTO if image_size == "auto" else image_size) / crop_fraction
+            side *= 4 if augmentation == "resized_crop" else 1
+            self.decoding = replace(self.decoding, draft_side=math.ceil(side))
         self.open(dataset, True, val_fraction, split_seed)
         if image_size == "auto":
             image_size = _fitting_size(self.found.train)
-        if crop_fraction is None:
-            crop_fraction = 0.875 if augmentation == "resized_crop" else 1.0
         self.preprocessing = {"image_size": image_size, "crop_fraction": crop_fraction}
         self._augment = training_transform(augmentation, self.preprocessing)
         self.preprocessing |= self.decoding.preprocessing
@@ -66,7 +83,7 @@ class ClassificationData(ImageData):
 
     def label_counts(self) -> Tensor:
         # Class weights are needed to build the model, which is before any clusters can be found.
-        train = (self.found if self.holds_out_similar else self.source).train
+        train = (self.found if self.holds_out_similar or self.final_share else self.source).train
         return torch.as_tensor(train.labels).bincount(minlength=self.target_count)
 
     def sample_name(self, index: int) -> str:
@@ -77,4 +94,4 @@ def _fitting_size(images: ImageSet) -> int:
     """About the usual short side, since enlarging small images only costs time. It suits patches of 14."""
     rows = range(0, len(images), -(-len(images) // 64))
     side = median(min(images.image(row).size) for row in rows)
-    return min(max(28 * round(side / 28), 112), 224)
+    return min(max(28 * round(side / 28), 112), LARGEST_AUTO)

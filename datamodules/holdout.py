@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from datamodules.inventory import Item
 from heads._support.errors import InputError, some
 
-_SHARES = {0.1: "tenth", 0.2: "fifth", 0.25: "quarter", 0.5: "half"}
+_SHARES = {0.1: "tenth", 0.2: "fifth", 0.25: "quarter", 0.33: "third", 0.5: "half"}
 
 
 def draw_splits(
@@ -19,6 +19,7 @@ def draw_splits(
     holdout: float | None = None,
     group_by: str | Mapping[str, str] | None = None,
     coarse: Collection[str] = (),
+    calibration: float | None = None,
 ) -> list[Item]:
     """The list with its validation split drawn from ``train``, class by class, and with the groups used.
 
@@ -27,26 +28,49 @@ def draw_splits(
         holdout: A further share, which takes the place of the validation split.
         group_by: As for ``find_groups``.
         coarse: As for ``divide``.
+        calibration: A last share, which is held out only until the model is calibrated.
     """
     drawn = list(items)
 
-    def draw(fraction: float, seed: int, ranked_as: Callable[[list[str]], list[str]]) -> None:
+    def draw(
+        fraction: float, seed: int, ranked_as: Callable[[list[str]], list[str]], into: str = "val"
+    ) -> None:
         rows = [row for row, item in enumerate(drawn) if item.split == "train"]
         files, labels = [drawn[row].file for row in rows], [drawn[row].label for row in rows]
         groups = find_groups(files, group_by, labels)
         parts = divide(ranked_as(files), fraction, labels, groups, seed, coarse)
-        splits = {place: split for split, places in parts.items() for place in places}
-        drawn[:] = (item._replace(split="unused") if item.split == "val" else item for item in drawn)
+        splits = dict.fromkeys(parts["train"], "train") | dict.fromkeys(parts["val"], into)
+        unscored = "unused" if into == "val" else into
+        drawn[:] = (item._replace(split="unused") if item.split == into else item for item in drawn)
         for place, row in enumerate(rows):
             group = groups[place] if groups else drawn[row].group
-            drawn[row] = drawn[row]._replace(split=splits.get(place, "unused"), group=group)
+            drawn[row] = drawn[row]._replace(split=splits.get(place, unscored), group=group)
 
     if val_fraction is not None:
         # Names count from the class folder, so that the draw does not depend on where that folder is.
         draw(val_fraction, seed, below_shared_folder)
     if holdout is not None:
         draw(holdout, 0, list)
+    if calibration is not None:
+        draw(calibration, seed, below_shared_folder, "calibration")
     return drawn
+
+
+def unseen_calibration(items: Sequence[Item], digests: Sequence[str], trained: Collection[str]) -> list[Item]:
+    """The list without those calibration samples that are, or are copies of, samples that were trained on.
+
+    If that leaves fewer than half of their classes, the rest could not speak for the model, and go too.
+
+    Args:
+        digests: Of the first items, which are all that can be trained on.
+    """
+    seen = {*trained, *(digest for digest, i in zip(digests, items, strict=False) if i.split == "train")}
+    drawn = [row for row, item in enumerate(items) if item.split == "calibration"]
+    kept = {row for row in drawn if digests[row] not in seen}
+    if 2 * len({items[row].label for row in kept}) < len({items[row].label for row in drawn}):
+        kept = set()
+    back = set(drawn) - kept
+    return [item._replace(split="train") if row in back else item for row, item in enumerate(items)]
 
 
 def hold_out(names: Sequence[str], fraction: float, seed: int) -> set[str]:

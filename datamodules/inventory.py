@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.cache import as_keys, cached_rows
+from datamodules.rows import as_keys, cached_rows
 from heads._support.errors import InputError
 
 CHUNK = 32
@@ -22,7 +22,7 @@ class Item(NamedTuple):
     Attributes:
         file: Its name below the dataset's folder.
         label: The name of its class or coarse label, or the digest of its file of labels. Empty for none.
-        split: How it is used: train, val, unlabelled or unused.
+        split: How it is used: train, val, calibration (held out, then trained on), unlabelled or unused.
         group: What it is held out together with, if anything.
         digest: Of its contents.
         size: Its file's bytes.
@@ -64,7 +64,7 @@ def file_digests(paths: Sequence[str | Path]) -> np.ndarray:
 
     with _reading():
         keys = as_keys(map(file_state, paths))
-    return cached_rows("digests", keys, compute) if len(keys) else keys
+    return cached_rows("digests", keys, compute)[:] if len(keys) else keys
 
 
 def file_sizes(paths: Sequence[str | Path]) -> list[int]:

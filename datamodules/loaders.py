@@ -2,9 +2,11 @@
 
 import os
 import signal
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, cast
+from itertools import chain, pairwise
+from typing import Any, TypeVar, cast
 
 import torch
 from lightning.pytorch.plugins.environments import SLURMEnvironment
@@ -14,6 +16,8 @@ from datamodules.sampling import Shard
 from heads._support.errors import InputError
 
 MOST_WORKERS = 16
+K = TypeVar("K")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,14 @@ def spare_cores(devices: int = 1) -> int:
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def read_ahead(read: Callable[[K], T], batches: Iterable[Iterable[K]], threads: int) -> Iterator[list[T]]:
+    """Each batch as ``read`` gives its members, while threads already read the next."""
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
+        started = ([pool.submit(read, key) for key in batch] for batch in batches)
+        for futures, _ in pairwise(chain(started, [[]])):
+            yield [future.result() for future in futures]
 
 
 def _shield_worker(worker_id: int) -> None:

@@ -92,7 +92,7 @@ def _pin_1(options: Plain, unsaid: Plain) -> None:
 
 def _model_1(model: Plain, task: str) -> None:
     _pin_1(model, {"grad_checkpointing": False} if task == "pretrain" else _SUPERVISED_1)
-    _pin_1(model["optimizer"], {"lr_scale": 1.0})
+    _pin_1(model["optimizer"], {"lr_scale": 1.0, "decoder_lr": None, "layer_decay": 1.0})
 
 
 def _scans_1(preprocessing: Plain, classes: list[str]) -> None:
@@ -116,7 +116,8 @@ def _checkpoint_1(saved: Plain) -> None:
     preprocessing = saved["hyper_parameters"].get("preprocessing") or {}
     if "scan_format" in preprocessing and "scan_files" not in preprocessing:
         _scans_1(preprocessing, saved["hyper_parameters"]["classes"])
-    saved.setdefault("calibration", None)
+    calibration = saved.get("calibration") and saved["calibration"] | {"head": None}
+    saved |= {"calibration": calibration, "final_stage": None, "precision": "32-true"}
 
 
 def _config_1(config: Plain, beside: Beside) -> None:

@@ -1,8 +1,10 @@
 """One optimiser object and one schedule for ordinary weights and points on manifolds alike."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal
 
 import torch
@@ -23,7 +25,7 @@ class Optimization:
         backbone_lr: The backbone's peak rate, if not `lr`.
         head_lr: The head's peak rate, if not `lr`.
         manifold_lr: The peak rate of points on a manifold, if not that of the head.
-        lr_scale: A factor on all four rates, so that one number tunes them.
+        lr_scale: A factor on all these rates, so that one number tunes them.
         weight_decay: Weight decay at the first step.
         final_weight_decay: Weight decay at the schedule's end, reached along a cosine, if it changes.
         decay_all: Decay biases, norms and embeddings too.
@@ -33,6 +35,8 @@ class Optimization:
         warmup: The share of the run over which the rates rise linearly.
         start_factor: The first rate over the peak.
         final_factor: The rate at the schedule's end over the peak.
+        decoder_lr: The peak rate of a segmentation backbone's decoder, if not that of the backbone.
+        layer_decay: The rate of each block of a ViT over that of the next.
         stretch: The length of every schedule over the length of the run.
     """
 
@@ -52,6 +56,8 @@ class Optimization:
     final_factor: float = 0.0
     stretch: float = 1.0
     lr_scale: float = 1.0
+    decoder_lr: float | None = None
+    layer_decay: float = 1.0
 
     def __post_init__(self) -> None:
         for option, value in vars(self).items():
@@ -70,8 +76,8 @@ class Optimization:
         Args:
             undecayed: Prefixes of the names of further parameters that do not decay.
         """
-        ordinary: dict[tuple[str, bool], list[nn.Parameter]] = {}
-        points = []
+        ordinary: dict[tuple[str, bool, int], list[nn.Parameter]] = {}
+        points, depths = [], _depths(model) if self.layer_decay != 1 else {}
         for name, parameter in model.named_parameters():
             if not parameter.requires_grad:
                 continue
@@ -79,15 +85,15 @@ class Optimization:
                 points.append(parameter)
             else:
                 decays = self.decay_all or (parameter.ndim > 1 and not name.startswith(undecayed))
-                part = name.partition(".")[0]
-                ordinary.setdefault((part if part in ("backbone", "head") else "other", decays), []).append(
-                    parameter
-                )
+                part = top if (top := name.partition(".")[0]) in ("backbone", "head") else "other"
+                if self.decoder_lr is not None and name.startswith("backbone.decoder."):
+                    part = "decoder"
+                ordinary.setdefault((part, decays, depths.get(name, 0)), []).append(parameter)
 
         parts: list[Optimizer] = []
         groups = [
-            {"params": parameters, "part": part, "decays": decays}
-            for (part, decays), parameters in ordinary.items()
+            {"params": parameters, "part": part, "decays": decays, "depth": depth}
+            for (part, decays, depth), parameters in ordinary.items()
         ]
         if groups and self.name == "sgd":
             parts.append(torch.optim.SGD(groups, momentum=self.momentum, nesterov=self.nesterov))
@@ -131,7 +137,19 @@ class Optimization:
             group["weight_decay"] = self.decay(progress) if group["decays"] else 0.0
             if rates and "part" in group:
                 own = getattr(self, f"{group['part']}_lr", None)
-                group["lr"] = (usual[group["part"]] if own is None else own) * self.lr_factor(progress)
+                peak = (usual[group["part"]] if own is None else own) * self.layer_decay ** group.get(
+                    "depth", 0
+                )
+                group["lr"] = peak * self.lr_factor(progress)
+
+
+def _depths(model: nn.Module) -> dict[str, int]:
+    """For the backbone's numbered blocks and all that comes before them: how many blocks follow."""
+    names = [name for name, _ in model.named_parameters() if name.startswith("backbone.")]
+    blocks = {name: found[0] for name in names if (found := re.match(r".*\.blocks\.\d+\.", name))}
+    order = list(dict.fromkeys(blocks.values()))[::-1]  # Each stage may count its own from 0.
+    stem = takewhile(lambda name: name not in blocks, names) if blocks else ()
+    return dict.fromkeys(stem, len(order)) | {name: order.index(block) for name, block in blocks.items()}
 
 
 def _cosine(spent: float) -> float:

@@ -19,7 +19,7 @@ from lightning_modules.answers.decisions import Answering
 from lightning_modules.answers.held_out import Tally
 from lightning_modules.losses import HeadLoss
 from lightning_modules.metrics import summarize
-from lightning_modules.task import Task, our_data
+from lightning_modules.task import FinalStage, Task, our_data
 
 Batch = dict[str, Any]
 
@@ -96,6 +96,8 @@ class Supervised(Task):
         """The matrix of the latest evaluation, over all ranks. With many classes it is a sparse tensor."""
         self.calibrated: Calibrated | None = None
         """The latest calibration. ``calibration`` gives it only while the weights are the same."""
+        self.carries_calibration = False
+        """Whether it is to stay, as a cautious estimate, while training goes on."""
         self._fitted = False
         """Whether the weights were trained in this process. Only then does a validation calibrate them."""
         self.use_flip(flip)
@@ -232,6 +234,12 @@ class Supervised(Task):
             )
         return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among)
 
+    def begin_final_stage(self, stage: FinalStage) -> None:
+        """The calibration keeps the head that its rows were held out from."""
+        self.final_stage = stage
+        if self.calibrated:
+            self.calibrated.head = {k: v.detach().cpu().clone() for k, v in self.head.state_dict().items()}
+
     def use_flip(self, flip: bool | None) -> None:
         """Set the option ``flip``, which ``uses_flip`` then holds."""
         if flip and not self.dense:
@@ -273,6 +281,14 @@ class Supervised(Task):
         if training and data.coarse_labels:
             self.expect_coarse_targets()
 
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        self._carry_calibration()
+
+    def _carry_calibration(self) -> None:
+        if self.carries_calibration and self.calibrated:
+            self.calibrated.weights = fingerprint(self.state_dict())
+
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         if "target" not in batch:
             raise InputError("This split has no labels to score. `horolab predict` writes its predictions.")
@@ -297,6 +313,7 @@ class Supervised(Task):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
+        self._carry_calibration()
         checkpoint["calibration"] = self.calibrated and self.calibrated.to_dict(checkpoint["state_dict"])
 
     def restore(self, checkpoint: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import lightning
 import numpy as np
@@ -23,6 +23,14 @@ from lightning_modules.checkpoints import stamp
 from lightning_modules.optimization import Optimization
 
 
+class FinalStage(NamedTuple):
+    """Training on all samples, from ``step`` on. Until then a run of this ``length`` gave ``scores``."""
+
+    step: int
+    length: list[int]
+    scores: dict[str, Any]
+
+
 class Task(lightning.LightningModule):
     """A backbone and a head, and how they are trained.
 
@@ -36,6 +44,9 @@ class Task(lightning.LightningModule):
     name: ClassVar[str]
     kept_backbone: ClassVar[str] = "backbone"
     """The submodule that later runs start from."""
+
+    trained_precision = "32-true"
+    """That of the Trainer that wrote the checkpoint."""
 
     backbone: nn.Module
     head: Head
@@ -57,13 +68,15 @@ class Task(lightning.LightningModule):
         self.seed = torch.initial_seed()
         self.scores: dict[str, Any] = {}
         self.scored_step: int | None = None
+        self.final_stage: FinalStage | None = None
         self.feature_norms = torch.zeros(0)
         """The norms of some of the head's latest inputs, for logs and for explaining a non-finite loss."""
 
     @property
     def progress(self) -> float:
-        """The share of the run's optimiser steps that is done."""
-        return min(self.global_step / self.total_steps, 1.0)
+        """The share of the schedule's optimiser steps that is done. The final stage has its own."""
+        first = self.final_stage.step if self.final_stage else 0
+        return min((self.global_step - first) / (self.total_steps - first), 1.0)
 
     @property
     def lr(self) -> float:
@@ -203,6 +216,8 @@ class Task(lightning.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stamp(checkpoint, self)
+        checkpoint["precision"] = self.trainer.precision
+        checkpoint["final_stage"] = self.final_stage and self.final_stage._asdict()
         if self.hparams["preprocessing"] is None:
             warnings.warn(
                 "The checkpoint does not say how images are prepared, so it may predict wrongly on files. "
@@ -213,6 +228,7 @@ class Task(lightning.LightningModule):
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Take the state of the checkpoint whose hyper-parameters built this model."""
         self.load_state_dict(checkpoint["state_dict"])
+        self.trained_precision = checkpoint["precision"]
 
     @property
     def resuming(self) -> bool:
@@ -221,6 +237,7 @@ class Task(lightning.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         theirs = migrate.checkpoint(checkpoint, "The checkpoint")["hyper_parameters"]
+        self.final_stage = FinalStage(**stage) if (stage := checkpoint["final_stage"]) else None
         saved, asked = (_fixed_options(options, self.resuming) for options in (theirs, self.hparams))
         for option in (option for option in saved if saved[option] != asked[option]):
             raise InputError(
@@ -263,7 +280,7 @@ def _fixed_options(hyper_parameters: Mapping[str, Any], resuming: bool) -> dict[
     for name in ("head_options", "backbone_options"):
         options[name] = {k: v for k, v in (hyper_parameters.get(name) or {}).items() if k != "decision"}
     if resuming:
-        options["freeze_backbone"] = hyper_parameters.get("freeze_backbone")
+        options |= {name: hyper_parameters.get(name) for name in ("freeze_backbone", "tuned_blocks")}
         options |= {
             f"optimizer.{name}": hyper_parameters["optimizer"][name] for name in ("name", "decay_all")
         }

@@ -21,6 +21,13 @@ def pillows_own_limit():
     Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT
 
 
+@pytest.fixture(autouse=True)
+def plain_cpu(monkeypatch):
+    """The tolerances are float32's, whatever this CPU can do."""
+    for question in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"):
+        monkeypatch.setattr(torch.cpu, question, lambda: False)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     """Keeps the tests out of the user's cache. Parallel workers share it, so samples are generated once."""

@@ -1,7 +1,7 @@
 """Image and mask files as pixels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,10 +24,12 @@ class Decoding:
     Attributes:
         bands: The bands or pages, from 1, that are grey, or red, green and blue, and then any alpha.
         white_level: The value that is white, in files of more than 8 bits. Larger values are white too.
+        draft_side: A JPEG is decoded at a half, a quarter or an eighth, if its sides stay this long.
     """
 
     bands: Sequence[int] | None = None
     white_level: float | None = None
+    draft_side: int | None = None
 
     def __post_init__(self) -> None:
         if self.bands is not None and not (1 <= len(self.bands) <= 4 and min(self.bands) >= 1):
@@ -40,12 +42,12 @@ class Decoding:
 
     @classmethod
     def of(cls, preprocessing: Mapping[str, Any]) -> "Decoding":
-        return cls(preprocessing.get("bands"), preprocessing.get("white_level"))
+        return cls(*(preprocessing.get(field.name) for field in fields(cls)))
 
     @property
     def preprocessing(self) -> dict[str, Any]:
         """The options that were given, as a DataModule's ``preprocessing`` holds them."""
-        options = {"bands": self.bands and list(self.bands), "white_level": self.white_level}
+        options = vars(self) | {"bands": self.bands and list(self.bands)}
         return {name: value for name, value in options.items() if value is not None}
 
 
@@ -69,6 +71,8 @@ class Facts(NamedTuple):
 def read_image(path: str | Path, decoding: Decoding = AS_STORED) -> Image.Image:
     """The file as a viewer shows it, in 8-bit RGB: upright, with transparent parts over white."""
     with opened(path, exact=decoding.white_level is not None) as stored:
+        if decoding.draft_side and isinstance(stored, Image.Image):
+            stored.draft(None, (decoding.draft_side, decoding.draft_side))  # Other formats ignore it.
         return as_rgb(upright(stored) if isinstance(stored, Image.Image) else stored, path, decoding)
 
 

@@ -20,10 +20,10 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.cache import as_keys
 from datamodules.images.reading import AS_STORED, Decoding, read_image
 from datamodules.inventory import Item, file_digests, file_sizes
 from datamodules.left_out import LeftOut
+from datamodules.rows import as_keys
 from datamodules.targets import coarse_names
 from heads import IGNORE_INDEX, Hierarchy
 from heads._support.errors import InputError

@@ -1,47 +1,46 @@
 """Clusters of similar images, which stand in for groups that nobody recorded, such as a burst of photos."""
 
-from collections.abc import Callable
-
 import numpy as np
+import torch
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import cdist
-from torch import Tensor
 from torch.nn.functional import normalize
 
 from datamodules.images.sets import ImageSet
+from datamodules.rows import Rows
 
-CLUSTERS = 5
-"""Per class, so that one is about the usual share of a validation split."""
 MOST_LINKED = 2000
 """Ward's method needs every distance. The rest of a larger class joins the cluster with the nearest mean."""
 
 
-def similar_groups(images: ImageSet, features: Callable[[ImageSet], Tensor]) -> dict[str, str]:
-    """Each labelled image's cluster, by its name.
+def similar_groups(images: ImageSet, features: Rows, share: float) -> dict[str, str]:
+    """Each labelled image's cluster, by its name. One cluster is about that ``share`` of a class.
 
     Two devices' features differ in their last digits, so every rank must use the same call's result.
     """
     assert images.labels is not None
-    return dict(zip(images.names(), map(str, cluster(features(images), images.labels)), strict=True))
+    return dict(
+        zip(images.names(), map(str, cluster(features, images.labels, max(round(1 / share), 2))), strict=True)
+    )
 
 
-def cluster(features: Tensor, labels: np.ndarray) -> np.ndarray:
+def cluster(features: Rows | np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """A number for each row of ``features`` (N, width), from Ward's clustering of each class by direction."""
     clusters = np.empty(len(labels), np.int64)
     order = labels.argsort(kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        clusters[rows] = labels[rows[0]] * CLUSTERS + _clusters_of_class(features, rows)
+        clusters[rows] = labels[rows[0]] * count + _clusters_of_class(features, rows, count)
     return clusters
 
 
-def _clusters_of_class(features: Tensor, rows: np.ndarray) -> np.ndarray:
+def _clusters_of_class(features: Rows | np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     def directions(chosen: np.ndarray) -> np.ndarray:
-        return normalize(features[chosen].double(), dim=1).numpy()
+        return normalize(torch.as_tensor(features[chosen]).double(), dim=1).numpy()
 
     if len(rows) == 1:
         return np.zeros(1, np.int64)
     linked = directions(rows[:: -(-len(rows) // MOST_LINKED)])
-    numbers = fcluster(ward(linked), CLUSTERS, "maxclust") - 1
+    numbers = fcluster(ward(linked), count, "maxclust") - 1
     if len(linked) == len(rows):
         return numbers
     means = np.stack([linked[numbers == number].mean(0) for number in np.unique(numbers)])

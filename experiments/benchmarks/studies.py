@@ -1,9 +1,8 @@
 """The studies behind docs/results.md that no sweep can express.
 
-python -m experiments.benchmarks.studies {answers,unknown,continuation} --help
+python -m experiments.benchmarks.studies {photos,answers,unknown,continuation} --help
 """
 
-import warnings
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -15,13 +14,12 @@ from jsonargparse import auto_cli
 from lightning.pytorch.plugins import Precision
 from torch import Tensor
 
-from datamodules import ClassificationData, DataModule
-from datamodules.holdout import divide
+from datamodules import DataModule
 from experiments.benchmarks.measure import Row, print_table
+from experiments.benchmarks.own_photos import photos
 from experiments.probing import ProbeData, probe
 from experiments.reports.differences import margin
 from experiments.runs.datasets import open_data_of
-from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
 from experiments.runs.planning import Planner
 from experiments.runs.training import fit
@@ -33,7 +31,6 @@ from lightning_modules.pictures.sample import embedded
 from lightning_modules.probes.geometry import auroc
 
 ACCURACIES = (0.9, 0.95)
-PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 SHOTS = ("1-shot/logistic", "5-shot/logistic")
 ONE_MORE_EPOCH = {
     "model": {
@@ -56,38 +53,21 @@ ONE_MORE_EPOCH = {
 }
 
 
-def answers(
-    run: str, split: str = "val", baseline: bool = False, repeats: int = 200, share: float = 0.5
-) -> None:
-    """Does a run keep its promise? Divide a split into calibration and test data many times, and average.
+def answers(run: str, split: str = "val", repeats: int = 200, share: float = 0.5) -> None:
+    """Does calibration keep its promise? Divide a split into calibration and test data many times.
 
     Args:
         run: The folder of a finished supervised run.
         split: val or test.
-        baseline: Also fit scikit-learn's logistic regression on a classifier's frozen features.
         repeats: How often the split is divided.
         share: The share of its samples that calibrates.
     """
     task, data = cast(Supervised, load(run)), open_data_of(Run(Path(run)), {"test_split": split})
-    baselines = {}
-    if isinstance(data, ClassificationData):
-        encoder, images = FrozenEncoder(task, data, "32-true"), data.split(split).images
-        features, labels, samples = (
-            encoder.features(images),
-            np.asarray(images.labels),
-            np.arange(len(images)),
-        )
-        points = task.embed(features)
-        if baseline:
-            baselines = _logistic(encoder.features(data.source.train).numpy(), data, features.numpy(), labels)
-    else:
-        points, labels, samples = _dense_rows(task, data, split, 1000)
-    ours = {f"{task.hparams['head']}, dim {task.head.dim}": task.head.log_probs(points).detach().numpy()}
+    points, labels, samples = _rows(task, data, split, 1000 if task.dense else 1)
     rng, count = np.random.default_rng(0), samples.max() + 1
     draws = [(rng.permutation(count) < round(share * count))[samples] for _ in range(repeats)]
-    models = (ours | baselines).items()
-    rows = ({"Model": name, **_promise(scores, labels, samples, task.tree, draws)} for name, scores in models)
-    print_table(f"{run}, on {split}: means over {repeats} divisions", rows)
+    row = _promise(task.head.log_probs(points).detach().numpy(), labels, samples, task.tree, draws)
+    print_table(f"{run}, on {split}: means over {repeats} divisions", [row])
 
 
 def _promise(
@@ -117,36 +97,19 @@ def _promise(
     return row
 
 
-def _logistic(train: np.ndarray, data: ClassificationData, features: np.ndarray, labels: np.ndarray) -> dict:
-    """The scores under the C that a held-out fifth chooses, and under the one that suits ``labels`` best."""
-    from sklearn.linear_model import LogisticRegression
-
-    mean, scale, targets = train.mean(0), (train - train.mean(0)).std(), np.asarray(data.source.train.labels)
-    train, features = (train - mean) / scale, (features - mean) / scale
-    rows = divide(data.source.train.names(), 0.2, targets.tolist())
-    part, whole = (LogisticRegression(max_iter=300, warm_start=True) for _ in range(2))
-    held_out, scores = {}, {}
-    for c in PENALTIES:
-        with warnings.catch_warnings(action="ignore"):
-            part.set_params(C=c).fit(train[rows["train"]], targets[rows["train"]])
-            scores[c] = whole.set_params(C=c).fit(train, targets).decision_function(features)
-        held_out[c] = part.score(train[rows["val"]], targets[rows["val"]])
-    tuned = max(PENALTIES, key=held_out.__getitem__)
-    best = max(PENALTIES, key=lambda c: np.mean(scores[c].argmax(1) == labels))
-    return {f"logistic, held-out C = {tuned}": scores[tuned], f"logistic, best C = {best}": scores[best]}
-
-
 @torch.no_grad()
-def _dense_rows(
+def _rows(
     task: Supervised, data: DataModule, split: str, count: int
 ) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """The features, the labels and the sample of ``count`` labelled pixels or points of each sample."""
+    """The features, the labels and the sample of ``count`` labelled rows of each sample."""
     rng, found = np.random.default_rng(0), []
     for batch, features in embedded(task, data.evaluation_loader(data.split(split)), Precision()):
         parts = task.per_sample(features, batch), task.per_sample(batch["target"], batch), batch["index"]
         for rows, target, index in zip(*parts, strict=True):
             drawn = rng.choice(np.flatnonzero(target.flatten().numpy() != IGNORE_INDEX), count)
-            found.append((rows.flatten(0, -2)[drawn], target.flatten()[drawn], index.expand(count)))
+            found.append(
+                (rows.reshape(-1, task.head.dim)[drawn], target.flatten()[drawn], index.expand(count))
+            )
     points, labels, samples = map(torch.cat, zip(*found, strict=True))
     return points, labels.numpy(), samples.numpy()
 
@@ -175,7 +138,7 @@ def unknown(
     for head, seed in product(heads, seeds):
         changes = {"model.head": head, "seed_everything": seed, "data.class_weights": weights}
         task = cast(Supervised, load(fit(recipe, options | changes).folder))
-        features, labels, _ = _dense_rows(task, data, "val", 10_000)
+        features, labels, _ = _rows(task, data, "val", 10_000)
         found = signals(task.head, features, torch.from_numpy(labels), data.classes.index(left_out))
         rows.append({"Head": head, "Seed": seed, **found})
     print_table(f"Finding {left_out} on the validation split. Below 0.5, a signal points the wrong way", rows)
@@ -240,4 +203,4 @@ def _interval(values: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
-    auto_cli([answers, unknown, continuation])
+    auto_cli([photos, answers, unknown, continuation])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from experiments.benchmarks import head_costs, lidar_steps, paper_runs, scale, steps
+from experiments.benchmarks import head_costs, lidar_steps, own_photos, paper_runs, scale, steps
 from experiments.config.options import listed
 from heads._support.errors import InputError, unknown
 
@@ -19,7 +19,9 @@ BENCHMARKS: dict[str, Callable[[torch.device], None]] = {
     "launches": paper_runs.launches,
     "memory": paper_runs.memory,
     "mixing": lidar_steps.mixing,
+    "photos": own_photos.training,
     "placement": head_costs.placement,
+    "predict": own_photos.predicting,
     "recipes": paper_runs.recipes,
     "scale": scale.scale,
     "segmentation": steps.segmentation,

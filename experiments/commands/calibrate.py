@@ -12,7 +12,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from datamodules import DataModule
 from experiments.config.options import Config
 from experiments.config.schema import Schema
-from experiments.runs.datasets import open_data_of
+from experiments.runs.datasets import keep_unseen, open_data_of, undivided
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
 from experiments.runs.record import described_data, refuse_trained
@@ -96,6 +96,7 @@ def _chosen(
     unset = ["workers", "class_weights"]
     if not is_own:
         unset += ["labels", "split_names", "split_lists"]
+        changes |= undivided(stored)
     if not is_own and split != "val":  # The tree is part of the draw, since it tells the coarse labels.
         unset += ["holdout", "group_by", "hierarchy", "hierarchy_columns"]
     try:
@@ -107,7 +108,9 @@ def _chosen(
         advice = "To calibrate on other data, give its --data.root and --data.dataset."
         raise InputError(f"{error}\n{advice}") from error
 
-    if run and not (split or is_own) and data.validation_is_drawn:
+    if run and stored.get("final_share"):
+        keep_unseen(data, run, ["train"])
+    elif run and not (split or is_own) and data.validation_is_drawn:
         _refuse_training_data(task, run, data, given, trust_code)
     split = split or ("all" if data.validation_is_drawn and not is_own else "val")
     if split == "val":
@@ -116,7 +119,8 @@ def _chosen(
         place = "" if is_own else f" in {data.root}"
         return data, [split], Source(data.validation_source + place, data.validation_is_random)
     part = "all" if split == "all" else f"the {split} split"
-    return data, ["train", "val"] if split == "all" else [split], Source(f"{part} of {data.root}")
+    splits = [name for name in ("train", "val") if data.split_sizes().get(name)] if split == "all" else []
+    return data, splits or [split.replace("all", "train")], Source(f"{part} of {data.root}")
 
 
 def _refuse_training_data(

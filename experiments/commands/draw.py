@@ -116,6 +116,9 @@ def _add_data(subject: Subject, source: str, root: str | None, scored: bool, tru
     data = open_data_of(run, changes, trust_code)
     if isinstance(task, Supervised) and data.classes != task.classes:
         raise InputError(f"The classes in {data.root} are not the {len(task.classes)} that {source} learned.")
+    if data.final_share and "val" not in data.split_sizes():  # They can be shown, but no longer scored.
+        data.hold_out(True)
+        scored = False
     subject.sample = take_sample(task, data)
     if scored and isinstance(task, Supervised):
         batches = validation_batches(data)

@@ -7,11 +7,12 @@ from lightning import Trainer
 from datamodules import DataModule
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.score_lines import format_scores
+from experiments.runs.score_lines import HELD_OUT, format_scores
 from experiments.runs.terminal import quiet, say
 from experiments.runs.training import execute
 from heads._support.errors import InputError
 from lightning_modules import Task
+from lightning_modules.checkpoints import read_checkpoint
 
 
 @quiet()
@@ -39,6 +40,12 @@ def main(
 def score(plan: Plan, task: Task, data: DataModule, trainer: Trainer) -> None:
     if not data.classes:
         raise InputError(f"The images in {data.root} have no labels, so there is nothing to score.")
+    stage = read_checkpoint(plan.checkpoint)["final_stage"] if plan.checkpoint else None
+    if stage and data.final_share and plan.command == "validate" and "val" not in data.split_sizes():
+        say(
+            format_scores(stage["scores"]), f"These are the scores that {plan.checkpoint} recorded.", HELD_OUT
+        )
+        return
     say(data.sample_notice, data.source_line(), device_line(trainer))
     loop = trainer.test if plan.command == "test" else trainer.validate
     loop(task, datamodule=data, ckpt_path=plan.checkpoint, weights_only=True, verbose=False)

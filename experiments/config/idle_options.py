@@ -59,6 +59,7 @@ def _of_the_model(options: Config, data: DataModule) -> Iterator[Rule]:
     if options.get("model.level_weight"):
         has_groups = data.tree and len(set(data.tree["parents"])) > 2
         yield not has_groups, "model.level_weight", "without a label tree that has groups"
+    yield options.get("model.freeze_backbone"), "model.tuned_blocks", "on a frozen backbone"
     yield not options.get("model.dim"), "model.kaiming_init", "without a model.dim"
     is_horosphere = options.get("model.head") in ("horosphere", "horosphere_scaled", "ideal")
     yield is_horosphere, "model.head_options.penalty", "on training, since the softmax cancels it"

@@ -23,12 +23,14 @@ from heads._support.documents import MAX_DEPTH, parse_yaml, read_bytes, too_deep
 from heads._support.errors import InputError, some, unknown
 from lightning_modules import migrate
 from lightning_modules.backbones.catalog import is_own
+from lightning_modules.backbones.encoder import architecture
 
 Layer = tuple[Path, Config]
 SECTIONS: dict[str, Callable[[], Sequence[str]]] = {
     "per_device": lambda: ["cpu", "gpu"],
     "per_weights": lambda: ["pretrained", "random"],
-    "per_training": lambda: ["cached_features", "images"],
+    "per_training": lambda: ["cached_features", "cached_tokens", "images"],
+    "per_architecture": lambda: ["vit", "transformer", "convnet"],
     "per_backbone": list,
     "per_head": heads.names,
     "per_dataset": lambda: ["sample", *Layout.names()],
@@ -38,7 +40,8 @@ _CASE: dict[str, Callable[[Config], Any]] = {
     "per_device": lambda o: "gpu" if _has_gpu(o.get("trainer.accelerator", "auto")) else "cpu",
     "per_dataset": lambda o: o.get("data.dataset") if _has_data(o) else "sample",
     "per_weights": lambda o: "pretrained" if is_pretrained(o) else "random",
-    "per_training": lambda o: "cached_features" if caches_features(o) else "images",
+    "per_training": lambda o: _training(o),
+    "per_architecture": lambda o: architecture(str(o.get("model.backbone"))),
     "per_backbone": lambda o: o.get("model.backbone"),
     "per_head": lambda o: o.get("model.head"),
 }
@@ -49,7 +52,9 @@ def resolve(stack: Sequence[Config], combine: Callable[[list[Config]], Config]) 
     """Each layer of ``stack`` with the sections that apply to the config that they ``combine`` into."""
     chosen: dict[str, Any] = {}
     for section, case in _CASE.items():
-        chosen[section] = case(flatten(combine([_select(layer, chosen) for layer in stack])))
+        options = flatten(combine([_select(layer, chosen) for layer in stack]))
+        if any(section in key.split(".") for layer in stack for key in flatten(layer)):  # Some take time.
+            chosen[section] = case(options)
     return [_select(layer, chosen) for layer in stack]
 
 
@@ -102,17 +107,30 @@ def parse(contents: bytes, file: Path) -> Config:
 
 
 def caches_features(options: Config) -> bool:
-    """Whether a run with these dotted options trains on cached features. Users' own classes get images."""
+    """Whether a run with these dotted options trains on cached features or tokens, and not on images.
+
+    Users' own classes get images.
+    """
     is_ours = options.get("task") == "classify" and not is_on(options.get("datamodule"))
-    return (
-        is_ours and is_on(options.get("model.freeze_backbone")) and is_on(options.get("keep_features", True))
-    )
+    has_frozen_part = is_on(options.get("model.freeze_backbone")) or _tunes_blocks(options)
+    return is_ours and has_frozen_part and is_on(options.get("keep_features", True))
 
 
 def is_pretrained(options: Config) -> bool:
     """Whether these dotted options start the backbone from published weights, or from a checkpoint."""
     is_published = is_on(options.get("model.pretrained")) and not is_own(str(options.get("model.backbone")))
     return is_published or is_on(options.get("model.init_from"))
+
+
+def _tunes_blocks(options: Config) -> bool:
+    is_set = options.get("model.tuned_blocks") not in (None, "null")
+    return is_set and not is_on(options.get("model.freeze_backbone"))
+
+
+def _training(options: Config) -> str:
+    if not caches_features(options):
+        return "images"
+    return "cached_tokens" if _tunes_blocks(options) else "cached_features"
 
 
 def _has_gpu(accelerator: Any) -> bool:

@@ -76,6 +76,8 @@ class Request:
                 raise InputError(
                     "model.keep_head needs the checkpoint to start from: CKPT (--model.init_from)."
                 )
+            if "freeze_backbone" in merge(*selected[count:]).get("model", {}):  # It speaks of all the blocks.
+                recipe.get("model", {}).pop("tuned_blocks", None)
             for group in ("model", "data"):  # A class of the user's own need not take all that a recipe sets.
                 recipe[group] = {
                     k: v for k, v in recipe.get(group, {}).items() if k in schema.defaults[group]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import torch
 
 import heads
+from datamodules.loaders import read_ahead
 from experiments.predict.familiarity import Familiarity
 from experiments.predict.scan_labeller import ScanLabeller
 from experiments.predict.segmenter import Segmenter
@@ -171,16 +171,16 @@ class Predictor:
                 return error
 
         batches = self._batches(list(files))
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for names in with_progress(batches, len(batches), "Predicting"):
-                samples = dict(zip(names, pool.map(read, names), strict=True))
-                for name in names:
-                    if isinstance(samples[name], InputError):
-                        problems[name] = samples.pop(name)
-                        logging.getLogger("horolab").warning(str(problems[name]).splitlines()[0])
-                if samples:
-                    with fitting_in_memory(some(files[name] for name in samples)):
-                        yield from zip(samples, compute(list(samples.values())), strict=True)
+        loaded = read_ahead(read, batches, torch.get_num_threads())
+        for names, found in zip(batches, with_progress(loaded, len(batches), "Predicting"), strict=True):
+            samples = dict(zip(names, found, strict=True))
+            for name in names:
+                if isinstance(samples[name], InputError):
+                    problems[name] = samples.pop(name)
+                    logging.getLogger("horolab").warning(str(problems[name]).splitlines()[0])
+            if samples:
+                with fitting_in_memory(some(files[name] for name in samples)):
+                    yield from zip(samples, compute(list(samples.values())), strict=True)
 
     def _batches(self, items: list[Any]) -> list[list[Any]]:
         size = self._task.batch_size

@@ -13,8 +13,10 @@ from torch import Tensor
 from datamodules.images import evaluation_transform, read_image
 from datamodules.images.reading import Decoding, as_rgb, upright
 from datamodules.listing import image_names
+from experiments.runs.devices import cpu_has_bfloat16
 from heads._support.errors import unknown
 from heads.geometry import clip_norm
+from heads.geometry.precision import autocast
 from lightning_modules import Classification, Pretraining, Task
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.prediction_files import (
@@ -126,11 +128,20 @@ class Classifier(_Cropping):
     task: Classification
 
     def predict(self, samples: list[Tensor]) -> list[Prediction]:
-        return in_words(self.answering(self.task.features({"image": self.batch(samples)})), self.answering)
+        with self._as_trained():
+            points = self.task.features({"image": self.batch(samples)})
+        return in_words(self.answering(points), self.answering)
 
     def encode(self, samples: list[Tensor], with_features: bool) -> Iterable[tuple[Tensor, Tensor]]:
-        features = self.task.backbone(images := self.batch(samples))
-        return zip(self.task.features({"image": images, "encoded": features}), features, strict=True)
+        with self._as_trained():
+            features = self.task.backbone(images := self.batch(samples)).float()
+            return zip(self.task.features({"image": images, "encoded": features}), features, strict=True)
+
+    def _as_trained(self) -> torch.autocast:
+        """A backbone that was trained in bfloat16 runs in it on a CPU that is faster so."""
+        is_fast = self.task.device.type == "cpu" and cpu_has_bfloat16()
+        is_half = is_fast and self.task.trained_precision == "bf16-mixed"
+        return autocast(self.task.device, "bf16-mixed" if is_half else "32-true")
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Prediction]]) -> None:
         write_predictions(folder, results, with_best=self.answering.backs_off)

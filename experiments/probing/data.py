@@ -60,7 +60,9 @@ class ProbeData:
         """The images, split as in the run so that none that it trained on is scored."""
         given = asdict(self.completed(saved))
         given["eval_batch_size"] = self.eval_batch_size or saved.get("eval_batch_size")
-        split = ["val_fraction", "split_seed"] + (["holdout"] if given["root"] == saved.get("root") else [])
+        split = ["val_fraction", "split_seed"] + (
+            ["holdout", "final_share"] if given["root"] == saved.get("root") else []
+        )
         try:
             return _ProbedImages(**given, **{key: saved[key] for key in split if key in saved}, **options)
         except InputError as error:

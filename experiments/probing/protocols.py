@@ -22,7 +22,7 @@ from datamodules.pretraining import bank_rows
 from experiments.config.trust import Trust
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
-from experiments.runs.datasets import follow_groups
+from experiments.runs.datasets import follow_groups, keep_unseen
 from experiments.runs.devices import best_precision, choose_device
 from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
@@ -64,11 +64,15 @@ class Probing:
             if settings.untrained:
                 with _seeded(config.get("seed_everything", settings.seed)), deferred():
                     task = type(task)(**task.hparams).eval()
-            self.data = settings.data.open(self.saved_data, batch_size=BATCH_SIZE, **task.preprocessing)
+            reading = dict(task.preprocessing)
+            reading["draft"] = bool(reading.pop("draft_side", None))
+            self.data = settings.data.open(self.saved_data, batch_size=BATCH_SIZE, **reading)
         root = settings.data.completed(self.saved_data).root
         self.is_runs_data = bool(self.run) and root == self.saved_data.get("root")
         if self.run and self.is_runs_data:
             follow_groups(self.data, self.run)
+        if self.run:
+            keep_unseen(self.data, self.run)
         self.scored = self.data.unaugmented(self.data.test_split).images
         if self.scored.labels is None:
             raise InputError(f"{self.data.root} has no test labels. Leave --data.test_split out.")

@@ -39,10 +39,18 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         ) from error
 
 
-def best_precision(accelerator: Any) -> str:
-    """Mixed precision on a CUDA device, in bfloat16 where it is native; else float32."""
+def cpu_has_bfloat16() -> bool:
+    """Natively: elsewhere it is emulated, and slower than float32. PyTorch has no public way to ask."""
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def best_precision(accelerator: Any, encodes: bool = False) -> str:
+    """Mixed precision on a CUDA device, in bfloat16 where it is native.
+
+    A CPU takes bfloat16 only where the work is that of a backbone that ``encodes`` images once.
+    """
     if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
-        return "32-true"
+        return "bf16-mixed" if encodes and cpu_has_bfloat16() else "32-true"
     return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
+from datamodules import DataModule
 from datamodules.loaders import usable_cores
 from experiments.backups import write_json
 from experiments.config.options import Config
@@ -33,19 +34,23 @@ PACKAGES = (
 class RecordStart(Callback):
     """Writes the run's config and environment once the data is checked and every rank has joined."""
 
-    def __init__(self, run: Run, config: Config) -> None:
-        self.run, self.config = run, config
+    def __init__(self, run: Run, config: Config, data: DataModule) -> None:
+        self.run, self.config, self.data = run, config, data
+        self._is_done = False
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        if self._is_done:  # The final stage is a second fit.
+            return
+        self._is_done = True
         if trainer.is_global_zero:
             earlier = self.run.starts() if self.run.checkpoint.exists() else []
-            write_json(self.run.environment_file, [*earlier, _describe(trainer, task.seed)])
+            write_json(self.run.environment_file, [*earlier, _describe(trainer, self.data, task.seed)])
             self.run.write_config(self.config)
         for logger in trainer.loggers if trainer.enable_autolog_hparams else ():  # The task logs the model's.
             logger.log_hyperparams({key: value for key, value in self.config.items() if key != "model"})
 
 
-def _describe(trainer: Trainer, seed: int) -> dict[str, Any]:
+def _describe(trainer: Trainer, data: DataModule, seed: int) -> dict[str, Any]:
     device = trainer.strategy.root_device
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -53,7 +58,7 @@ def _describe(trainer: Trainer, seed: int) -> dict[str, Any]:
         "seed": seed,
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
         "git_commit": _commit(),
-        "data": describe_data(trainer.datamodule),  # type: ignore[attr-defined]
+        "data": describe_data(data),
         "hardware": {
             "system": platform.platform(),
             "cpu_cores": usable_cores(),

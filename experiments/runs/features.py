@@ -1,106 +1,127 @@
-"""The features that a frozen backbone gives a dataset's images, computed once."""
+"""What the frozen part of a backbone makes of a dataset's images, computed once and cached."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
+import numpy as np
 import timm
 import torch
 from lightning import Trainer
 from torch import Tensor
-from torch.utils.data import Subset
 
-from datamodules import ClassificationData
-from datamodules.encoded import EncodedData, cached_features
 from datamodules.image_data import ImageData
-from datamodules.images import ImageSet, LabelledImages, evaluation_transform
-from datamodules.images.similar import similar_groups
-from datamodules.loaders import spare_cores
+from datamodules.images import ImageSet, evaluation_transform
+from datamodules.loaders import read_ahead, spare_cores
+from datamodules.rows import Rows, cached_rows
 from experiments.runs.terminal import with_progress
 from heads._support.errors import InputError
-from heads.geometry.precision import at_least_float32
+from heads.geometry.precision import at_least_float32, autocast
 from lightning_modules import Task
+from lightning_modules.backbones.blocks import Top
 
-AUTOCAST = {"bf16-mixed": torch.bfloat16, "bf16": torch.bfloat16, "16-mixed": torch.half, "16": torch.half}
 LARGEST_BATCH, CPU_BATCH = 256, 16
 """Images encoded at a time, unless data.eval_batch_size says otherwise. More would outgrow a CPU's cache."""
 
 
 @dataclass
 class FrozenEncoder:
-    """The backbone that ``task`` keeps, in evaluation mode on its device, reading the images of ``data``.
+    """The backbone that ``task`` keeps, in evaluation mode on its device, reading images as ``data`` does.
 
-    ``data`` belongs to no trainer, so its loaders give every image to the one process that asks.
+    Attributes:
+        top: The last blocks, if they are to train. The tokens that enter them are then cached too.
     """
 
     task: Task
     data: ImageData
     precision: str
+    top: Top | None = None
 
     def __post_init__(self) -> None:
         self.backbone = self.task.get_submodule(self.task.kept_backbone).eval()
-        largest = CPU_BATCH if self.task.device.type == "cpu" else LARGEST_BATCH
-        self.data.eval_batch_size = self.data.eval_batch_size or min(self.data.batch_size, largest)
-        if self.data.workers is None and self.task.device.type != "cpu":
-            self.data.workers = spare_cores()
+        self.on_cpu = self.task.device.type == "cpu"
+        largest = CPU_BATCH if self.on_cpu else LARGEST_BATCH
+        self.batch_size = self.data.eval_batch_size or min(self.data.batch_size, largest)
 
-    @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         """A batch's features, in float32 or better."""
-        half = AUTOCAST.get(self.precision)
-        with torch.autocast(self.task.device.type, half, enabled=half is not None):
-            features = self.backbone(images.to(self.task.device))
-        return at_least_float32(features)
+        return at_least_float32(self._run(self.backbone, images))
+
+    def features(self, images: ImageSet, rows: Sequence[int] | None = None) -> Tensor:
+        """The features of ``images``, or of these ``rows`` of them, under the evaluation transform."""
+        return torch.from_numpy(self.feature_rows(images if rows is None else images.select(rows))[:])
+
+    def feature_rows(self, images: ImageSet) -> Rows:
+        """Those features, left on the disk."""
+        if (top := self.top) is None:
+            return self._cached(self.identity, images, lambda rows: map(self, self._pixels(images, rows)))
+        tokens = self.tokens(images)
+
+        def compute(rows: np.ndarray) -> Iterator[Tensor]:
+            for batch in with_progress(
+                batches := self._batches(rows), len(batches), "Finishing the features"
+            ):
+                yield at_least_float32(self._run(top, torch.from_numpy(tokens[batch]).to(self.task.dtype)))
+
+        return self._cached(self.identity, images, compute)
+
+    def tokens(self, images: ImageSet) -> Rows:
+        """What enters ``top``, in half precision."""
+        assert self.top
+
+        def compute(rows: np.ndarray) -> Iterator[Tensor]:
+            return (self._run(self.backbone.entering, batch).half() for batch in self._pixels(images, rows))
+
+        return self._cached(self._digest(skipped=self.top.tensors()), images, compute)
 
     @cached_property
     def identity(self) -> str:
         """A digest of all that decides an image's features."""
-        architecture = [self.task.hparams[key] for key in ("backbone", "backbone_options")]
-        settings = [*architecture, timm.__version__, self.data.preprocessing, self.precision]
+        return self._digest(skipped=())
+
+    def _digest(self, skipped: Iterable[Tensor]) -> str:
+        hparams, changing = self.task.hparams, set(map(id, skipped))
+        settings = [hparams["backbone"], hparams["backbone_options"], timm.__version__]
+        settings += [self.data.preprocessing, self.precision, hparams.get("backbone_config")]
         settings.append(getattr(self.backbone, "code", ""))  # That of a user's own backbone.
         digest = hashlib.sha256(repr(settings).encode())
-        for tensor in self.backbone.state_dict().values():
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        for tensor in self.backbone.state_dict(keep_vars=True).values():
+            if id(tensor) not in changing:
+                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
-    def features(self, images: ImageSet, rows: Sequence[int] | None = None) -> Tensor:
-        """The features of ``images``, or of these ``rows`` of them, under the evaluation transform."""
-        rows = range(len(images)) if rows is None else rows
-        return cached_features(images, rows, self.identity, partial(self._batches, images))
+    @torch.no_grad()
+    def _run(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        with autocast(self.task.device, self.precision):
+            return network(inputs.to(self.task.device))
 
-    def _batches(self, images: ImageSet, rows: Sequence[int]) -> Iterator[Tensor]:
-        samples = LabelledImages(images, evaluation_transform(self.data.preprocessing))
-        loader = self.data.evaluation_loader(Subset(samples, rows))
-        for batch in with_progress(loader, len(loader), f"Computing the features of {len(rows):,} images"):
-            features = self(batch["image"]).cpu()
-            if not features.isfinite().all():
-                name = images.name(int(batch["index"][~features.isfinite().all(1)][0]))
-                raise InputError(
-                    f"The backbone's features of {name} are not finite at precision {self.precision}.\n"
-                    "Its weights have diverged, or it needs a higher precision."
-                )
-            yield features
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, range(self.batch_size, len(rows), self.batch_size))
 
+    def _pixels(self, images: ImageSet, rows: np.ndarray) -> Iterator[Tensor]:
+        transform, batches = evaluation_transform(self.data.preprocessing), self._batches(rows)
+        threads = self.data.workers or (torch.get_num_threads() if self.on_cpu else spare_cores())
+        decoded = read_ahead(lambda row: transform(images.image(int(row))), batches, threads)
+        title = f"Computing the features of {len(rows):,} images"
+        return map(torch.stack, with_progress(decoded, len(batches), title))
 
-def encoder_for(task: Task, data: ImageData, trainer: Trainer) -> FrozenEncoder:
-    """For use before ``trainer`` has started, on the device and at the precision that it will use."""
-    return FrozenEncoder(task.to(trainer.strategy.root_device), data, trainer.precision)
+    def _cached(self, name: str, images: ImageSet, compute: Callable[[np.ndarray], Iterable[Tensor]]) -> Rows:
+        """An image is known by its contents, and ``name`` changes whenever its row would."""
 
+        def checked(rows: np.ndarray) -> Iterator[np.ndarray]:
+            for batch, found in zip(self._batches(rows), compute(rows), strict=True):
+                if not (is_finite := found.flatten(1).isfinite().all(1).cpu().numpy()).all():
+                    raise InputError(
+                        f"The backbone's features of {images.name(int(batch[~is_finite][0]))} are not finite "
+                        f"at precision {self.precision}.\nIt has diverged, or needs a higher precision."
+                    )
+                yield found.cpu().contiguous().numpy()
 
-def hold_out_similar(task: Task, data: ImageData, trainer: Trainer) -> None:
-    """Draw the validation split as clusters of the starting backbone's features, before it is trained."""
-    if data.awaits_groups:
-        batch_size, workers = data.eval_batch_size, data.workers
-        data.use_groups(similar_groups(data.found.train, encoder_for(task, data, trainer).features))
-        data.eval_batch_size, data.workers = batch_size, workers
-        task.train()
+        return cached_rows(f"features/{name}", images.digests(range(len(images))), checked)
 
 
-def on_cached_features(task: Task, data: ClassificationData) -> EncodedData:
-    """``data`` as the features of the frozen backbone, at the precision of the trainer that fits ``task``."""
-    return EncodedData(data, partial(_trainer_features, task, data))
-
-
-def _trainer_features(task: Task, data: ClassificationData, images: ImageSet) -> Tensor:
-    return FrozenEncoder(task, data, task.trainer.precision).features(images)
+def encoder_for(task: Task, data: ImageData, trainer: Trainer, caches_tokens: bool) -> FrozenEncoder:
+    """On the device and at the precision of ``trainer``, whether that has started or not."""
+    top = getattr(task.backbone, "top", None) if caches_tokens else None
+    return FrozenEncoder(task.to(trainer.strategy.root_device), data, trainer.precision, top)

@@ -16,6 +16,7 @@ from experiments.config.recipes import caches_features
 from experiments.config.request import Request, stack_of
 from experiments.config.schema import Schema
 from experiments.config.trust import Trust
+from experiments.runs.datasets import undivided
 from experiments.runs.folder import Run
 from experiments.runs.identity import differences, folder_name, placed, places, run_name
 from experiments.runs.record import Record, began_on, data_changes, first_places
@@ -54,6 +55,12 @@ class Plan:
     @property
     def caches_features(self) -> bool:
         return caches_features(flatten(self.config))
+
+    @property
+    def tunes_blocks(self) -> bool:
+        """Whether it caches what enters the backbone's last blocks, and trains those."""
+        model = self.config["model"]
+        return self.caches_features and model["tuned_blocks"] is not None and not model["freeze_backbone"]
 
     def idle_options(self, data: DataModule, task: Task | None = None) -> list[str]:
         """A warning for each option that the user has set to no effect."""
@@ -124,6 +131,8 @@ class Planner:
         given = locate(fresh.checkpoint) if fresh.checkpoint else None
         holder = Run.holding(given) if given else None
         request = _going_on(fresh, named if named and named.begun else holder)
+        if not training and "data.root" in options:
+            request.config["data"] |= undivided(request.config["data"])
         if training and given and not (holder and self._is_of(holder, request)):
             request.config["continues"] = str(given.resolve())  # Where it goes on from is part of it.
 
@@ -152,7 +161,7 @@ class Planner:
             _starting_point(run, given, config) if training else given or locate(run.checkpoint),
             request.trust,
             request.changed,
-            [option for option in kept if option != "continues"],
+            [option for option in kept if option != "continues" and training],
             issubclass(request.schema.task, Pretraining),
             request.is_pretrained,
         )

@@ -77,9 +77,14 @@ def describe_data(data: DataModule) -> dict[str, Any]:
     labels = json.dumps(
         [data.classes, None if isinstance(data, PretrainingData) else data.tree], sort_keys=True
     )
+    count = None
+    if data.final_share and not data.awaits_groups:  # Its training split differs from stage to stage.
+        count = sum(item.split in ("train", "calibration") for item in data.inventory())
+    elif not data.awaits_groups:
+        count = len(cast(Sized, data.split("train")))
     return {
         "classes": len(data.classes),
-        "training_samples": None if data.awaits_groups else len(cast(Sized, data.split("train"))),
+        "training_samples": count,
         "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
     }
 
@@ -152,6 +157,7 @@ def _changed_samples(recorded: list[Item], data: DataModule) -> Iterator[str]:
             is_known = getattr(then[file], field) is not None and not (
                 field == "split" and data.awaits_groups
             )
-            if is_known and getattr(then[file], field) != getattr(now[file], field):
+            values = {getattr(then[file], field), getattr(now[file], field)}
+            if is_known and len(values) > 1 and (field, values) != ("split", {"train", "calibration"}):
                 changes.setdefault(change, []).append(file)
     return (f"{change}: {some(dict.fromkeys(files))}" for change, files in changes.items() if files)

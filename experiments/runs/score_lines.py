@@ -11,6 +11,11 @@ from heads.calibration import ACCURACIES, samples_needed
 from heads.calibration.evaluation import samples_to_cross_validate
 from lightning_modules.answers.calibrated import HEADLINE, figures_by_accuracy, is_about_answers, levels_in
 
+HELD_OUT = (
+    "The scores and the calibration come from photos that were held out until the last stage of training.\n"
+    "They are a cautious estimate: the final model has seen those photos too."
+)
+
 
 def format_scores(scores: dict[str, Any]) -> str:
     """One line a score, and then what a calibrated model's answers are like."""

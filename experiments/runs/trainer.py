@@ -45,7 +45,7 @@ _NOT_IN_A_RUN = {
 def build_trainer(given: Any, plan: Plan, task: Task, data: DataModule, first_step: int) -> Trainer:
     """``given`` holds the arguments in the config's ``trainer``."""
     try:
-        ours = _arguments(given, plan, task, first_step)
+        ours = _arguments(given, plan, task, data, first_step)
         devices, note = choose_devices(given, data, plan.command == "fit")
         say(note)
         trainer = Trainer(**vars(given) | ours | devices)
@@ -68,7 +68,7 @@ def build_trainer(given: Any, plan: Plan, task: Task, data: DataModule, first_st
     return trainer
 
 
-def _arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str, Any]:
+def _arguments(given: Any, plan: Plan, task: Task, data: DataModule, first_step: int) -> dict[str, Any]:
     """The arguments that replace those ``given`` in the config's ``trainer``."""
     command, run, config = plan.command, plan.run, plan.config
     callbacks, loggers = _as_list(given.callbacks), []
@@ -83,7 +83,7 @@ def _arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str,
         check_length(given.max_epochs, given.max_steps)  # Lightning would train for 1,000 epochs.
         best = [KeepBest(run.checkpoint)] if config.get("keep_best") else []
         _keep_apart(callbacks, [run.checkpoint, *(keeper.path for keeper in best)])
-        callbacks += [RecordStart(run, config), StopOnDivergence(), *best]
+        callbacks += [RecordStart(run, config, data), StopOnDivergence(), *best]
         if isinstance(task, Classification):
             callbacks.append(Outcomes(run.outcomes_file))
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []
@@ -99,7 +99,9 @@ def _arguments(given: Any, plan: Plan, task: Task, first_step: int) -> dict[str,
     return {
         "callbacks": callbacks,
         "logger": loggers or False,
-        "precision": given.precision if chosen_by_user else best_precision(given.accelerator),
+        "precision": given.precision
+        if chosen_by_user
+        else best_precision(given.accelerator, plan.caches_features),
         "sync_batchnorm": False,
         "max_time": None,
         "enable_checkpointing": command == "fit",

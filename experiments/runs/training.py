@@ -9,28 +9,26 @@ from dataclasses import replace
 from signal import SIGINT
 from typing import Any
 
-from filelock import FileLock
 from lightning import Trainer, seed_everything
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from datamodules import ClassificationData, DataModule
-from datamodules.image_data import ImageData
+from datamodules import DataModule
 from experiments.backups import has_changed, restore
 from experiments.config.schema import Schema
-from experiments.runs.datasets import follow_groups
+from experiments.runs.datasets import follow_groups, keep_unseen
 from experiments.runs.devices import device_line, memory_advice
-from experiments.runs.features import hold_out_similar, on_cached_features
 from experiments.runs.folder import Run
 from experiments.runs.identity import placed, places
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.record import Record, data_changes, refuse_other_data, refuse_trained
+from experiments.runs.record import refuse_other_data, refuse_trained
 from experiments.runs.score_lines import format_scores
+from experiments.runs.stages import Stages
 from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.runs.trainer import build_trainer
 from heads._support.atomic import is_refusal, refusals_explained
 from heads._support.errors import InputError, lack_of_memory, some
 from heads.prototypes import deferred
-from lightning_modules import Task
+from lightning_modules import Classification, Task
 from lightning_modules.callbacks.checkpointing import OUT_OF_TIME, Interrupted
 from lightning_modules.checkpoints import check_storable, read_checkpoint, usable
 
@@ -108,6 +106,8 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
             model["init_from"] = None
         if saved and "backbone_config" in model:
             model["backbone_config"] = saved["hyper_parameters"].get("backbone_config")
+        if saved and model.get("tuned_blocks") == "auto":
+            model["tuned_blocks"] = saved["hyper_parameters"]["tuned_blocks"]
         _seed(plan.config["seed_everything"])
         with deferred() if saved else nullcontext():
             built = schema.build(plan.config | {"model": model})
@@ -115,6 +115,7 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
         follow_groups(built.data, origin := Run.holding(plan.checkpoint) or plan.run)
         if plan.command == "validate" or (plan.command == "test" and built.data.test_split == "val"):
             refuse_trained(origin, built.data)
+        keep_unseen(built.data, origin)
     trainer = build_trainer(built.trainer, plan, built.model, built.data, saved.get("global_step", 0))
     return built.model, built.data, trainer
 
@@ -146,46 +147,16 @@ def _fit(plan: Plan, task: Task, data: DataModule, trainer: Trainer) -> None:
     data.trainer = None  # Cached features are computed from whole splits, not from one rank's share.
     with run.lock() if is_first_rank() else nullcontext():
         say(data.sample_notice)
-        _settle_data(plan, task, data, trainer)
+        stages = Stages(plan, task, data, trainer)
+        stages.prepare()
         say(*data.summary(), _model_line(plan, task), device_line(trainer))
         for warning in plan.idle_options(data, task):
             logging.getLogger("horolab").warning(warning)
-        step = plan.checkpoint and read_checkpoint(plan.checkpoint)["global_step"]
-        say(f"Resuming {run.folder} from step {step}." if plan.checkpoint else f"Run: {run.folder}")
-        if isinstance(data, ClassificationData) and plan.caches_features:
-            data = on_cached_features(task, data)
-        trainer.fit(task, datamodule=data, ckpt_path=plan.checkpoint, weights_only=True)
-        if task.scored_step != trainer.global_step and data.classes:
-            trainer.validate(task, datamodule=data, verbose=False)
-            # The last checkpoint was written before this validation calibrated its weights.
-            if trainer.is_global_zero and (calibrated := getattr(task, "calibrated", None)):
-                calibrated.add_to(run.checkpoint)
+        say(f"Resuming {run.folder} from step {stages.step}." if plan.checkpoint else f"Run: {run.folder}")
+        scores = stages.run()
         if trainer.is_global_zero:
-            run.finish(task.results())
-    say(format_scores(task.results()), f"Finished. The run is in {run.folder}", data.sample_notice)
-
-
-def _settle_data(plan: Plan, task: Task, data: DataModule, trainer: Trainer) -> None:
-    """Hold the data to the run's record or, in a new run, split it and record it."""
-    run, origin = plan.run, Run.holding(plan.checkpoint) if plan.checkpoint else None
-    if is_first_rank():
-        refuse_other_data(run, data)
-        if origin and not run.begun and (changes := data_changes(origin, data)):
-            say(f"This run goes on from {origin.folder}, but on other data:", *changes)
-    elif not data.awaits_groups:
-        return
-    run.folder.mkdir(parents=True, exist_ok=True)
-    # Two devices' features differ in their last digits, so the first rank to come decides the groups.
-    with FileLock(run.folder / ".groups.lock") if data.awaits_groups else nullcontext():
-        if plan.checkpoint:  # Its backbone has been trained, and would hold out what it was trained on.
-            follow_groups(data, run if run.begun else origin)
-        elif isinstance(data, ImageData) and data.awaits_groups:
-            with suppress(InputError):  # A start that failed may have left those of other images.
-                follow_groups(data, run)
-            hold_out_similar(task, data, trainer)
-        restore(run.samples_file)
-        if not (run.begun and Record.read(run).items):
-            Record.of(data, plan.config).write(run)
+            run.finish(scores)
+    say(format_scores(scores), f"Finished. The run is in {run.folder}", data.sample_notice)
 
 
 def _kept_line(plan: Plan) -> str | None:
@@ -197,9 +168,11 @@ def _model_line(plan: Plan, task: Task) -> str:
     how = "fine-tuned" if plan.is_pretrained else "trained in full"
     if model.get("freeze_backbone"):
         how = "frozen, with cached features" if plan.caches_features else "frozen"
+    elif isinstance(task, Classification) and task.tuned_blocks is not None:
+        how = f"tuned in its last {task.tuned_blocks} blocks" if task.tuned_blocks else "frozen"
     backbone = model.get("backbone", type(task).__name__)
     line = f"Model: the head {model['head']} at dim {task.head.dim} on {backbone}, {how}."
-    return line + " To fine-tune instead, add --model.freeze_backbone false." * plan.caches_features
+    return line + " To fine-tune all of it instead, add --model.freeze_backbone false." * plan.caches_features
 
 
 def _seed(seed: int | bool) -> None:

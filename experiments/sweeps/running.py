@@ -58,7 +58,7 @@ class Sweeping:
             raise InputError(
                 "A sweep with `tune` needs one process per cell: start it without srun or torchrun."
             )
-        brief = first.caches_features
+        brief = first.caches_features and not first.tunes_blocks
         suited = min(usable_cores(), MOST_WORKERS) if brief and not torch.cuda.is_available() else 1
         self.jobs = min(jobs or suited, len(self.cells)) or 1
         self.quiet = brief or self.jobs > 1
@@ -181,7 +181,7 @@ class Sweeping:
         model, data = plan.config["model"], plan.config["data"]
         key = repr([model["backbone"], model["init_from"], data.get("root"), data.get("image_size")])
         with self._encoding:
-            if plan.caches_features and key not in self._encoded:
+            if plan.caches_features and not plan.tunes_blocks and key not in self._encoded:
                 self.workers.call(_cache_features, plan, log=None, alone=True)
                 self._encoded.add(key)
 
@@ -209,9 +209,9 @@ def _fit(plan: Plan, recipe: str) -> int:
 def _cache_features(plan: Plan) -> None:
     task, data, trainer = build(plan)
     if isinstance(data, ClassificationData) and not plan.checkpoint:
-        encoder = encoder_for(task, data, trainer)
+        encoder = encoder_for(task, data, trainer, caches_tokens=False)
         for images in filter(None, (data.found.train, data.found.val)):
-            encoder.features(images)
+            encoder.feature_rows(images)
 
 
 def _probe(run: str, settings: Settings) -> None:

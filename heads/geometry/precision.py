@@ -35,3 +35,9 @@ def narrow_gap(gap: Tensor, dtype: torch.dtype) -> Tensor:
     gap = gap.to(dtype)
     gap.detach().clamp_(min=floor)
     return gap
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """What Lightning enters for a ``precision`` such as "bf16-mixed", for work outside a Trainer."""
+    half = {"bf16": torch.bfloat16, "16": torch.half}.get(precision.removesuffix("-mixed"))
+    return torch.autocast(device.type, half, enabled=half is not None)

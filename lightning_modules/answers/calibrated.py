@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -46,6 +47,7 @@ class Calibrated:
         kept: The first of the rows that it was fitted on.
         scores: Its cross-validated figures, as metrics.json holds them.
         flip: The task's option of that name. It holds for that setting alone.
+        head: The weights of the head that ``kept`` belongs to, if training has gone on since.
     """
 
     calibration: Calibration
@@ -55,6 +57,7 @@ class Calibrated:
     kept: HeldOut
     scores: dict[str, Any] = field(default_factory=dict)
     flip: bool = False
+    head: dict[str, Tensor] | None = None
 
     @classmethod
     def fit(
@@ -76,7 +79,8 @@ class Calibrated:
             return None
         calibration, source = Calibration.from_dict(saved["calibration"]), Source(**saved["source"])
         kept = HeldOut(**saved["kept"]).rows(slice(None))  # A copy, since the file may be memory-mapped.
-        return cls(**{**saved, "calibration": calibration, "source": source, "kept": kept})
+        copied = {"kept": kept, "head": deepcopy(saved["head"])}
+        return cls(**saved | copied | {"calibration": calibration, "source": source})
 
     def to_dict(self, state: Mapping[str, Any]) -> dict[str, Any] | None:
         """Itself as tensors and plain values, unless ``state`` has other weights than it was fitted for."""
@@ -98,6 +102,8 @@ class Calibrated:
         own, classes = self.calibration, classes_among(tree, among)
         if (tree, classes, head.decision) == (own.tree, own.classes, self.decision):
             return own
+        if self.head is not None:
+            (head := deepcopy(head)).load_state_dict(self.head)
         return Calibration.fit(**self.kept.scored_by(head), tree=tree, among=classes, keep=0)
 
     def assess(self, head: Head, tree: Hierarchy, rows: HeldOut, matrix: Tensor) -> dict[str, Any]:

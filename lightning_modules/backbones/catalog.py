@@ -142,7 +142,10 @@ def building(name: str, pretrained: bool) -> Iterator[None]:
     except OSError as error:
         raise InputError(
             f"The weights of {name!r} could not be fetched: {str(error).strip().splitlines()[0]}\n"
-            f"Run `horolab fetch {name}` where there is a network, or set --model.pretrained false."
+            + repositories.advice(
+                error,
+                f"Run `horolab fetch {name}` where there is a network, or set --model.pretrained false.",
+            )
         ) from error
     except (TypeError, ValueError, RuntimeError, AssertionError, KeyError, SafetensorError) as error:
         raise InputError(

@@ -2,19 +2,21 @@
 
 import inspect
 from contextlib import nullcontext, suppress
+from functools import cache
 from typing import Any
 
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models.eva import Eva
-from timm.models.vision_transformer import Block, VisionTransformer
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from heads._support import plugins
 from heads._support.errors import InputError
-from lightning_modules.backbones.catalog import CIFAR_RESNETS, Blueprint, CifarResNet, building
+from lightning_modules.backbones.blocks import Top, skip_unread_tokens
+from lightning_modules.backbones.catalog import CIFAR_RESNETS, Blueprint, CifarResNet, building, is_own
 
 ANY_IMAGE_SIZE = {"dynamic_img_size": True, "dynamic_img_pad": True}
 """What makes a timm ViT accept images of other sizes than it was built for."""
@@ -58,6 +60,8 @@ class ImageEncoder(nn.Module):
                 self.timm_name, self.timm_options = blueprint.arguments(False, **defaults)
                 self.network = blueprint.build(pretrained, num_classes=0, **defaults)
         self.normalize = Normalize(self.network)
+        self.top: Top | None = None
+        """The last blocks, if only they train."""
         self.width: int = getattr(self.network, "head_hidden_size", None) or self.network.num_features
         embeddings = self.network.no_weight_decay() if hasattr(self.network, "no_weight_decay") else ()
         self.undecayed = tuple(f"network.{parameter}" for parameter in embeddings)
@@ -78,6 +82,11 @@ class ImageEncoder(nn.Module):
         must_repeat = self.training and torch.are_deterministic_algorithms_enabled()
         with _ResizingOnCpu() if must_repeat else nullcontext():
             return self.network(self.normalize(images))
+
+    def entering(self, images: Tensor) -> Tensor:
+        """What ``top`` turns into the features."""
+        assert self.top
+        return self.top.entering(self.normalize(images))
 
 
 class MaskedViT(ImageEncoder):
@@ -102,9 +111,7 @@ class MaskedViT(ImageEncoder):
         del self.timm_options["patch_drop_rate"]
         # In a distilled model, timm would also drop the distillation token.
         self.network.patch_drop.num_prefix_tokens = self.network.num_prefix_tokens
-        last = self.network.blocks[-1]
-        if type(last) is Block and self.network.global_pool == "token":
-            last.__class__, last.kept_tokens = _LastBlock, self.network.num_prefix_tokens
+        skip_unread_tokens(self.network)
 
     def forward(self, images: Tensor, mask_ratio: float = 0.0) -> Tensor:
         self.network.patch_drop.prob = mask_ratio
@@ -154,17 +161,6 @@ class OwnEncoder(nn.Module):
         return features.shape[1]
 
 
-class _LastBlock(Block):
-    """Skips the MLP for patch tokens, which nothing reads after the last block."""
-
-    kept_tokens: int
-
-    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        attended = self.attn(self.norm1(x), *args, **kwargs)[:, : self.kept_tokens]
-        x = x[:, : self.kept_tokens] + self.drop_path1(self.ls1(attended))
-        return x + self.drop_path2(self.ls2(self.mlp(self.norm2(x))))
-
-
 class _ResizingOnCpu(TorchFunctionMode):
     """A ViT resizes its position embeddings bicubically, which on CUDA has no deterministic gradient."""
 
@@ -172,6 +168,22 @@ class _ResizingOnCpu(TorchFunctionMode):
         if func is nn.functional.interpolate and kwargs["mode"] == "bicubic":
             return func(args[0].cpu(), **kwargs).to(args[0].device)
         return func(*args, **kwargs or {})
+
+
+@cache
+def architecture(backbone: str) -> str:
+    """A plain "vit", another "transformer", or a "convnet". A transformer needs far lower rates."""
+    try:
+        if backbone in CIFAR_RESNETS or is_own(backbone):
+            return "convnet"
+        with torch.device("meta"):
+            network = timm.create_model(Blueprint.of(backbone).name)
+    except (InputError, RuntimeError, ValueError, KeyError):  # Building it says why. Low rates do no harm.
+        return "transformer"
+    if isinstance(network, VisionTransformer | Eva):
+        return "vit"
+    attends = any(name.endswith(("qkv", "q_proj", ".kv")) for name, _ in network.named_modules())
+    return "transformer" if attends else "convnet"
 
 
 def is_vit(timm_name: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 from timm.models import parse_model_name
 from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
 
@@ -14,6 +14,8 @@ from heads._support.documents import read_json
 from heads._support.errors import InputError
 from lightning_modules.backbones import dinov2
 
+PINNED = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+"""The revision of the default weights, so that a change to the repository changes no result."""
 _PREFIXED = re.compile(r"(hf[-_]hub|local-dir):.+", re.IGNORECASE)
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.py)(@.+)?")
 _PUBLISHED = ("input_size", "fixed_input_size", "mean", "std", "first_conv", "classifier", "license")
@@ -33,7 +35,7 @@ def fetch(source: str, file: str) -> Path:
     if folder:
         return Path(place) / file
     repository, _, revision = place.partition("@")
-    return Path(hf_hub_download(repository, file, revision=revision or None))
+    return Path(hf_hub_download(repository, file, revision=revision or PINNED.get(repository)))
 
 
 def describe(source: str) -> dict[str, Any]:
@@ -43,7 +45,9 @@ def describe(source: str) -> dict[str, Any]:
     except OSError as error:
         raise InputError(
             f"The config.json of the backbone {source} cannot be read: {str(error).strip().splitlines()[0]}\n"
-            "Check the name. A Hub repository needs a network, or `horolab fetch` beforehand."
+            + advice(
+                error, "Check the name. A Hub repository needs a network, or `horolab fetch` beforehand."
+            )
         ) from error
     if config.get("model_type") in dinov2.MODEL_TYPES:
         architecture, arguments = dinov2.timm_model(config)
@@ -67,6 +71,13 @@ def describe(source: str) -> dict[str, Any]:
         "architecture": architecture,
         "arguments": {**arguments, "pretrained_cfg": kept},
     }
+
+
+def advice(error: BaseException, otherwise: str) -> str:
+    """What to do about a file that could not be fetched."""
+    if isinstance(error, GatedRepoError):
+        return "The repository is gated: accept its terms on huggingface.co, and log in with `hf auth login`."
+    return otherwise
 
 
 def _settings(source: str, name: str) -> Any:

@@ -1,8 +1,10 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from datamodules.classification import ClassificationData
 from datamodules.images import evaluation_transform, read_image
@@ -56,3 +58,17 @@ def test_workers_change_no_batch(tmp_path):
 def test_wrong_options_stop_the_start(tmp_path, options, cause):
     with pytest.raises(InputError, match=cause):
         ClassificationData(**{"root": class_folders(tmp_path, splits=("",)), **options})
+
+
+def test_a_large_jpeg_is_decoded_at_the_size_that_is_needed_and_upright(tmp_path):
+    ramp = Image.fromarray(np.tile(np.linspace(0, 255, 1600).astype(np.uint8), (1200, 1))).convert("RGB")
+    (exif := Image.Exif())[0x0112] = 6
+    for name in ("a/0", "a/1", "b/0", "b/1"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        ramp.save(tmp_path / f"{name}.jpg", exif=exif)
+    quick, full = (
+        ClassificationData(root=tmp_path, image_size=200, augmentation="none", draft=draft)
+        for draft in (True, False)
+    )
+    assert [data.images("train").image(0).size for data in (quick, full)] == [(300, 400), (1200, 1600)]
+    assert (quick.split("val")[0]["image"].int() - full.split("val")[0]["image"]).abs().max() <= 3

@@ -90,7 +90,7 @@ def test_files_in_no_subfolder_have_no_group():
 def test_clusters_are_ward_s_within_each_class():
     features = torch.randn(90, 6, generator=torch.Generator().manual_seed(0))
     labels = np.array([0, 1] * 44 + [2, 1])
-    found = similar.cluster(features, labels)
+    found = similar.cluster(features, labels, 5)
     assert len(set(zip(found, labels, strict=True))) == len(set(found)) == 11
     for label in (0, 1):
         own = torch.nn.functional.normalize(features[labels == label])
@@ -101,7 +101,7 @@ def test_a_large_class_is_clustered_from_a_sample(monkeypatch):
     monkeypatch.setattr(similar, "MOST_LINKED", 30)
     truth = torch.arange(200) // 40
     features = torch.eye(5)[truth] + 0.02 * torch.randn(200, 5, generator=torch.Generator().manual_seed(0))
-    assert adjusted_rand_score(truth, similar.cluster(features, np.zeros(200, int))) == 1
+    assert adjusted_rand_score(truth, similar.cluster(features, np.zeros(200, int), 5)) == 1
 
 
 def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp_path):
@@ -116,7 +116,7 @@ def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp
     assert {(item.split, item.group) for item in data.inventory()} == {("train", "")}
     with pytest.raises(InputError, match="horolab fit"):
         data.split("val")
-    data.use_groups(similar.similar_groups(data.found.train, features))
+    data.use_groups(similar.similar_groups(data.found.train, features(data.found.train), 0.2))
     held = data.split("val").images.names()
     assert list(Counter(name[:6] for name in held).values()) == [2, 2] and "16 train" in data.summary()[1]
 

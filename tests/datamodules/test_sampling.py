@@ -1,6 +1,7 @@
 from collections import Counter
 
 import lightning
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from datamodules import ClassificationData
 from datamodules.encoded import EncodedData
+from datamodules.rows import cached_rows
 from datamodules.sampling import Seeded, TrainingOrder
 from heads import InputError
 from tests.layouts import class_folders
@@ -59,7 +61,12 @@ def test_a_draws_seed_fixes_its_augmentation_and_nothing_else():
 def test_an_epoch_has_the_least_number_of_steps(tmp_path, epoch_size, least, steps):
     sizes = {"batch_size": 5, "epoch_size": epoch_size, "least_epoch_steps": least}
     data = ClassificationData(root=class_folders(tmp_path), **sizes)
-    encoded = EncodedData(data, lambda images: torch.zeros(len(images), 2))
+    encoded = EncodedData(
+        data,
+        lambda images: cached_rows(
+            "zeros", images.digests(range(len(images))), lambda new: [np.zeros((len(new), 2))]
+        ),
+    )
     assert len(data.train_dataloader()) == len(encoded.train_dataloader()) == steps
 
 

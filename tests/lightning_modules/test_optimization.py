@@ -3,6 +3,7 @@ import io
 
 import geoopt
 import pytest
+import timm
 import torch
 from torch import nn
 
@@ -92,3 +93,19 @@ def test_weight_decay_rises_along_a_stretched_cosine():
 def test_senseless_settings_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Optimization(**options)
+
+
+@pytest.mark.parametrize("name", ["vit_tiny_patch16_224", "swin_tiny_patch4_window7_224"])
+def test_each_block_learns_more_slowly_than_the_next(name):
+    with torch.device("meta"):
+        model = nn.ModuleDict(
+            {"backbone": nn.ModuleDict({"network": timm.create_model(name), "decoder": nn.Linear(2, 2)})}
+        )
+    groups = Optimization(backbone_lr=1.0, decoder_lr=7.0, layer_decay=0.5).build(model).param_groups
+    rate = {id(parameter): group["lr"] for group in groups for parameter in group["params"]}
+    rates = {name: rate[id(parameter)] for name, parameter in model.named_parameters()}
+    assert [value for name, value in rates.items() if name.endswith("qkv.weight")] == [
+        0.5**n for n in range(11, -1, -1)
+    ]
+    ends = ("network.patch_embed.proj.weight", "network.norm.weight", "decoder.weight")
+    assert [rates[f"backbone.{name}"] for name in ends] == [0.5**12, 1.0, 7.0]

@@ -3,6 +3,7 @@
 # the optimiser that suits timm's A1 weights. The stride of 16 and its atrous rates are DeepLab-v3+'s own.
 # From the paper: DeepLab-v3+, 240 epochs, the official split, c = 1 and λ; from its authors' code, the clip.
 # Ours: the dim and the prototypes' rate.
+base: _transformers
 task: segment
 model:
   head: horosphere
@@ -24,3 +25,6 @@ per_head:
   horosphere: {model: {head_options: {penalty: 0.5, clip: 3.106}}}
   gyroplane: {model: {head_options: {clip: 3.106}}}
   busemann: {model: {head_options: {clip: 3.106}}}
+per_architecture:  # The decoder is new, and needs its usual rate.
+  vit: &decoder {model: {optimizer: {decoder_lr: 5.0e-4}}}
+  transformer: *decoder

@@ -1,4 +1,5 @@
 # DeepLab-v3+ on ResNet-18 with small crops, in minutes on two CPU cores.
+base: _transformers
 task: segment
 model:
   head: horosphere
@@ -10,7 +11,6 @@ model:
   optimizer:
     name: adamw
     lr: 3.0e-3
-    backbone_lr: 1.0e-3
     head_lr: 5.0e-2  # Biases must travel several units in a few hundred steps, to rule out absent classes.
     manifold_lr: 1.0e-2
     weight_decay: 1.0e-2
@@ -27,6 +27,10 @@ data:
 trainer:
   max_epochs: 6
   check_val_every_n_epoch: 3
+per_architecture:
+  convnet: {model: {optimizer: {backbone_lr: 1.0e-3}}}
+  vit: &decoder {model: {optimizer: {decoder_lr: 1.0e-3}}}
+  transformer: *decoder
 per_dataset:
   sample:  # from scratch, so that nothing is downloaded
     model:

@@ -1,5 +1,6 @@
 # Two layers and the head on the cached features of a frozen ImageNet ResNet-18: seconds per run, once the
 # features are computed. `make compare` uses it. All settings are ours.
+base: _transformers
 task: classify
 model:
   head: horosphere_scaled

@@ -3,6 +3,7 @@
 # From its authors' code: rate, decay, batch, augmentation, λ, ResNet-34 for CUB, float32, the 3×3
 # shortcuts, Kaiming's initialisation, and the clip, which is where its exponential map saturates.
 # Ours: the last epoch is reported, not the best, and other layouts get CIFAR's settings.
+base: _transformers
 task: classify
 model:
   head: horosphere

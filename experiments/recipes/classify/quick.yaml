@@ -1,4 +1,5 @@
 # A shallow CIFAR ResNet from scratch on small images, in minutes on two CPU cores.
+base: _transformers
 task: classify
 model:
   head: horosphere

@@ -1,4 +1,5 @@
 # What every pretraining recipe shares: MSN's optimiser, and what belongs to each of the three objectives.
+base: _transformers
 task: pretrain
 model:
   head: ideal

@@ -1,5 +1,6 @@
 # Fine-tune DeepLab-v3+ from an ImageNet ResNet-50 on your own images and masks.
 # The atrous rates and the dropout are those of cityscapes/paper, and the other settings are ours.
+base: _transformers
 task: segment
 model:
   head: horosphere
@@ -7,7 +8,7 @@ model:
   backbone: resnet50.a1_in1k
   backbone_options: {decoder_atrous_rates: [6, 12, 18], decoder_aspp_dropout: 0.1}
   pretrained: true
-  optimizer: {name: adamw, lr: 3.0e-3, backbone_lr: 3.0e-4, weight_decay: 0.01, warmup: 0.05, schedule: poly}
+  optimizer: {name: adamw, lr: 3.0e-3, weight_decay: 0.01, warmup: 0.05, schedule: poly}
 data:
   dataset: folder
   max_size: 1024
@@ -17,3 +18,7 @@ data:
 trainer:
   max_epochs: 50
   check_val_every_n_epoch: 5
+per_architecture:  # The decoder is new, and needs its usual rate.
+  vit: &decoder {model: {optimizer: {decoder_lr: 3.0e-4}}}
+  transformer: *decoder
+  convnet: {model: {optimizer: {backbone_lr: 3.0e-4}}}

@@ -18,21 +18,43 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "frozen", "batch_size"),
+    ("options", "frozen", "blocks", "batch_size"),
     [
-        ("--trainer.accelerator cpu", True, 256),
-        ("--trainer.accelerator cpu --model.backbone my/nets.py:Net", False, 32),
-        ("--trainer.accelerator cpu --model.pretrained false", False, 32),
-        ("--trainer.accelerator gpu", False, 32),
-        ("--trainer.accelerator cpu --model.freeze_backbone false", False, 32),
-        ("--trainer.accelerator gpu --model.freeze_backbone true", True, 256),
-        ("--trainer.accelerator cpu --keep_features false", True, 32),
+        ("--trainer.accelerator cpu", False, "auto", 32),
+        ("--trainer.accelerator cpu --model.backbone my/nets.py:Net", False, None, 32),
+        ("--trainer.accelerator cpu --model.pretrained false", False, None, 32),
+        ("--trainer.accelerator gpu", False, None, 32),
+        ("--trainer.accelerator gpu --model.tuned_blocks 2", False, 2, 32),
+        ("--trainer.accelerator cpu --model.freeze_backbone false", False, None, 32),
+        ("--trainer.accelerator cpu --model.freeze_backbone true", True, None, 256),
+        ("--trainer.accelerator cpu --keep_features false", True, "auto", 32),
     ],
 )
-def test_the_default_recipe_suits_the_device_and_planning_writes_nothing(options, frozen, batch_size):
+def test_the_default_recipe_suits_the_device_and_planning_writes_nothing(options, frozen, blocks, batch_size):
     planned = plan("fit", [*OWN_PHOTOS, *options.split()]).config
-    assert (planned["model"]["freeze_backbone"], planned["data"]["batch_size"]) == (frozen, batch_size)
+    model = planned["model"]
+    assert (model["freeze_backbone"], model["tuned_blocks"], planned["data"]["batch_size"]) == (
+        frozen,
+        blocks,
+        batch_size,
+    )
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("recipe", [name for name in RECIPES.names() if not name.startswith("nuscenes")])
+@pytest.mark.parametrize(
+    "backbone", ["hf-hub:facebook/dinov2-small", "vit_base_patch14_dinov2", "swin_tiny_patch4_window7_224"]
+)
+def test_a_pretrained_transformer_gets_a_low_rate_under_any_name(recipe, backbone):
+    options = {"data.root": "/photos", "model.backbone": backbone, "model.pretrained": True}
+    config = Planner().config(
+        recipe, options | ({} if "pretrain" in recipe else {"model.freeze_backbone": False})
+    )
+    rates = config["model"]["optimizer"]
+    assert (
+        rates["backbone_lr"] <= 3e-5 and rates["layer_decay"] < 1 and config["trainer"]["gradient_clip_val"]
+    )
+    assert config["task"] != "segment" or rates["decoder_lr"] >= 3e-4
 
 
 @pytest.fixture

@@ -1,0 +1,183 @@
+"""The stages of training: without the held-out samples, which then score and calibrate, and on them all."""
+
+import math
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from lightning import Trainer
+
+from datamodules import ClassificationData, DataModule
+from datamodules.encoded import EncodedData
+from datamodules.images import ImageSet
+from datamodules.images.similar import similar_groups
+from datamodules.rows import Rows
+from experiments.backups import restore
+from experiments.runs.datasets import follow_groups, inherited_digests
+from experiments.runs.features import encoder_for
+from experiments.runs.folder import Run
+from experiments.runs.planning import Plan
+from experiments.runs.record import Record, data_changes, refuse_other_data
+from experiments.runs.score_lines import HELD_OUT
+from experiments.runs.terminal import is_first_rank, say
+from experiments.runs.tuning import FrozenStart, choose_blocks, fit_head
+from heads._support.errors import InputError
+from lightning_modules.callbacks.checkpointing import KeepBest
+from lightning_modules.callbacks.watching import Watcher
+from lightning_modules.checkpoints import read_checkpoint
+from lightning_modules.task import FinalStage
+
+_SPLITTING = ("final_share", "val_fraction", "holdout", "group_by", "split_seed")
+
+
+class Stages:
+    """Trains ``task`` from the plan's checkpoint, if it has one, to the end."""
+
+    def __init__(self, plan: Plan, task: Any, data: Any, trainer: Trainer) -> None:
+        self.plan, self.task, self.data, self.trainer = plan, task, data, trainer
+        saved = read_checkpoint(plan.checkpoint) if plan.checkpoint else {}
+        self.step = saved.get("global_step", 0)
+        self.final = FinalStage(**saved["final_stage"]) if saved.get("final_stage") else None
+        self.is_auto = plan.config["model"].get("tuned_blocks") == "auto"
+        self.start = FrozenStart()
+        trainer.callbacks.insert(0, self.start)  # type: ignore[attr-defined]
+
+    def prepare(self) -> None:
+        """Hold the data to the run's record or, in a new run, split it and record it."""
+        plan, run, data = self.plan, self.plan.run, self.data
+        earlier = run if run.begun else Run.holding(plan.checkpoint) if plan.checkpoint else None
+        if is_first_rank():
+            refuse_other_data(run, data)
+            if plan.checkpoint and not run.begun:
+                self._check_continuation(earlier)
+        if plan.tunes_blocks and not plan.checkpoint:
+            choose_blocks(self.task, data, self.trainer, self.is_auto)
+        trained = inherited_digests(plan.config)
+        if earlier and data.final_share:  # The starting run may be gone by now.
+            trained |= {item.digest for item in Record.read(earlier).items if item.split == "train"}
+        data.hold_out(True, trained)
+        if not (is_first_rank() or data.awaits_groups):
+            return
+        run.folder.mkdir(parents=True, exist_ok=True)
+        # Two devices' features differ in their last digits, so the first rank to come decides the groups.
+        with FileLock(run.folder / ".groups.lock") if data.awaits_groups else nullcontext():
+            if plan.checkpoint:  # Its backbone has changed, and would hold out what it was trained on.
+                follow_groups(data, earlier)
+            elif data.awaits_groups:
+                self._find_groups()
+            restore(run.samples_file)
+            if not (run.begun and Record.read(run).items):
+                Record.of(data, plan.config).write(run)
+
+    def run(self) -> dict[str, Any]:
+        """The run's scores."""
+        if self.final:
+            return self._on_all(self.final, self.plan.checkpoint)
+        self._without_held_out()
+        if not self.data.final_share:
+            return self.task.results()
+        if self.start.undo_unless_better(self.task):
+            self.trainer.validate(self.task, datamodule=self._served(), verbose=False)
+        return self._on_all(FinalStage(self.trainer.global_step, self._length(), self.task.results()), None)
+
+    def _check_continuation(self, origin: Run | None) -> None:
+        changes = data_changes(origin, self.data) if origin else []
+        if self.final:
+            then, now = origin.trained_config()["data"] if origin else {}, self.plan.config["data"]
+            if changes or any(then.get(option, ...) != now.get(option) for option in _SPLITTING):
+                raise InputError(
+                    f"{self.plan.checkpoint} was trained on its held-out samples too, so it can go on "
+                    "only from its run's folder, with the same data and splits.\n"
+                    "CKPT (--model.init_from) starts a new run from it."
+                )
+        if origin and changes:
+            say(f"This run goes on from {origin.folder}, but on other data:", *changes)
+
+    def _find_groups(self) -> None:
+        data = self.data
+        with suppress(InputError):  # A start that failed may have left those of other images.
+            follow_groups(data, self.plan.run)
+        if data.awaits_groups:
+            encoder = encoder_for(self.task, data, self.trainer, self.plan.caches_features)
+            share = min(data.holdout or 1, data.val_fraction)
+            data.use_groups(similar_groups(data.found.train, encoder.feature_rows(data.found.train), share))
+
+    def _without_held_out(self) -> None:
+        task, data, trainer = self.task, self.data, self.trainer
+        if isinstance(data, ClassificationData) and "val" not in data.split_sizes():
+            say("Too few photos are new to this model to be held out. `horolab calibrate` takes others.")
+            trainer.limit_val_batches = 0
+        if self.plan.tunes_blocks and not self.plan.checkpoint:
+            self._fit_head()
+            sees_all = isinstance(trainer.limit_val_batches, float) and trainer.limit_val_batches == 1
+            if self.is_auto and task.tuned_blocks and data.final_share and sees_all:
+                self.start.note(task, *self._features("val"))
+        trainer.fit(
+            task.train(), datamodule=self._served(), ckpt_path=self.plan.checkpoint, weights_only=True
+        )
+        if task.scored_step != trainer.global_step and data.classes and trainer.limit_val_batches:
+            self._validate_last()
+
+    def _on_all(self, stage: FinalStage, checkpoint: Path | None) -> dict[str, Any]:
+        """A second schedule, from a new optimiser. The calibration stays that of the first."""
+        task, trainer = self.task, self.trainer
+        self.data.hold_out(False)
+        if not checkpoint:
+            task.begin_final_stage(stage)
+            if self.plan.tunes_blocks and not task.tuned_blocks:
+                self._fit_head()
+        (epochs, limit), (first_epochs, first_limit) = self._length(), stage.length
+        longer = max(epochs / first_epochs, limit / stage.step if limit > first_limit else 0)
+        steps = math.ceil(self.data.final_share * stage.step * longer)
+        say(f"Training on all {self.data.split_sizes()['train']:,} {self.data.labelled} for {steps:,} steps.")
+        trainer.fit_loop.max_epochs, trainer.fit_loop.epoch_loop.max_steps = -1, stage.step + steps
+        trainer.callbacks = [  # type: ignore[attr-defined]
+            callback
+            for callback in trainer.callbacks  # type: ignore[attr-defined]
+            if not (isinstance(callback, Watcher | KeepBest) or getattr(callback, "monitor", None))
+        ]  # These go by validation scores.
+        trainer.limit_val_batches, task.carries_calibration = 0, True
+        trainer.fit(task.train(), datamodule=self._served(), ckpt_path=checkpoint, weights_only=True)
+        if "val" not in self.data.split_sizes():
+            say(HELD_OUT if stage.scores else None)
+            return stage.scores
+        trainer.limit_val_batches = self.plan.config["trainer"]["limit_val_batches"] or 1.0
+        self._validate_last()
+        return task.results()
+
+    def _length(self) -> list[int]:
+        """The config's limits on epochs and on steps. Raising one lengthens the final stage too."""
+        return [max(self.plan.config["trainer"][limit] or 1, 1) for limit in ("max_epochs", "max_steps")]
+
+    def _validate_last(self) -> None:
+        """The last checkpoint was written before this validation, which may calibrate its weights."""
+        task, before = self.task, getattr(self.task, "calibrated", None)
+        self.trainer.validate(task, datamodule=self._served(), verbose=False)
+        if (
+            self.trainer.is_global_zero
+            and (after := getattr(task, "calibrated", None))
+            and after is not before
+        ):
+            after.add_to(self.plan.run.checkpoint)
+
+    def _served(self) -> DataModule:
+        """The data as the task trains on it. Nothing is encoded until a checkpoint's weights are loaded."""
+        if not (isinstance(self.data, ClassificationData) and self.plan.caches_features):
+            return self.data
+        return EncodedData(self.data, self._encoded, "tokens" if self.task.tuned_blocks else "encoded")
+
+    def _encoded(self, images: ImageSet) -> Rows:
+        was_training, encoder = self.task.training, encoder_for(self.task, self.data, self.trainer, True)
+        rows = encoder.tokens(images) if encoder.top else encoder.feature_rows(images)
+        self.task.train(was_training)
+        return rows
+
+    def _features(self, split: str) -> tuple[Rows, Any]:
+        images = self.data.split(split).images
+        return encoder_for(self.task, self.data, self.trainer, True).feature_rows(images), images.labels
+
+    def _fit_head(self) -> None:
+        if self.data.coarse_labels:
+            self.task.expect_coarse_targets()
+        fit_head(self.task, *self._features("train"))
