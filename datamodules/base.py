@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from datamodules import summary
-from datamodules.holdout import check_fraction, describe_draw
+from datamodules.holdout import check_fraction
 from datamodules.inventory import Item
 from datamodules.left_out import LeftOut
 from datamodules.loaders import Loaders, spare_cores
 from datamodules.sampling import Seeded, TrainingOrder
 from datamodules.targets import coarse_names, inverse_weights, named_weights, place_labels, training_targets
-from heads._support.errors import InputError
+from heads._support.errors import InputError, some
 from heads._support.task_data import TaskData
 from heads.hierarchy import Hierarchy
 
@@ -46,9 +46,9 @@ class DataModule(lightning.LightningDataModule, TaskData):
         holdout: A share of the training split that is not trained on, and stands in for the validation
             split. Choose settings on it, and the validation split stays unseen.
         hierarchy_columns: The columns of a ``hierarchy`` table that hold the tree, where they cannot be told.
-        group_by: Hold out whole groups wherever a validation split is drawn: 'folder' (each subfolder), a
-            regular expression on the files' names, a column of the table of labels, or 'similar'
-            (clusters of similar images). The last two are for images with one label each.
+        group_by: The groups that are held out whole, and that each count as one sample in a calibration:
+            'folder' (each subfolder), a regular expression on the files' names, or a column of the table of
+            labels. 'similar' holds out clusters of look-alikes.
         least_epoch_steps: The fewest optimiser steps in an epoch, so that a small dataset is still trained
             for long enough. Such an epoch goes over the data several times.
     """
@@ -164,6 +164,22 @@ class DataModule(lightning.LightningDataModule, TaskData):
 
     def leave_out(self, trained: Collection[str], splits: Sequence[str] = ("val", "test")) -> None:
         """Take the samples with these digests out of these splits, since a model was trained on them."""
+        for split in splits:
+            items = self.listed(split) if trained else []
+            if seen := [item.file for item in items if item.digest and item.digest in trained]:
+                self.keep(split, [row for row, item in enumerate(items) if item.digest not in trained])
+                self.left_out.add("What the model was trained on can neither score nor calibrate it", seen)
+
+    def listed(self, split: str) -> list[Item]:
+        """The samples of a split as it is used just now, in its order, with any groups that count as one."""
+        return [item for item in self.inventory() if item.split == split]
+
+    def keep(self, split: str, rows: Sequence[int]) -> None:
+        """Cut a split down to these rows of ``listed``."""
+        others = [item.file for row, item in enumerate(self.listed(split)) if row not in rows]
+        raise InputError(
+            f"The model was trained on samples of the {split} split: {some(others)}. Remove them."
+        )
 
     def label_counts(self) -> Tensor:
         """How many training targets each class has and, with coarse labels, each group after them."""
@@ -205,11 +221,6 @@ class DataModule(lightning.LightningDataModule, TaskData):
         if counts is not None:
             lines.append(summary.coarse_line(self.coarse_labels, counts.tolist(), self.labelled))
         return [*lines, summary.left_out_line(self.left_out)]
-
-    def note_draw(self, fraction: float, of: str) -> None:
-        """Record that the validation split is that share ``of`` something, such as "the training scans"."""
-        self.validation_source = describe_draw(fraction, self.group_by, of)
-        self.validation_is_drawn, self.validation_is_random = True, self.group_by is None
 
     def sample_name(self, index: int) -> str:
         """What a table of predictions calls this sample of ``test_split``."""

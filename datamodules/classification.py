@@ -11,7 +11,6 @@ from torch import Tensor
 from datamodules.image_data import ImageData
 from datamodules.images import ImageSet, LabelledImages, evaluation_transform
 from datamodules.images.transforms import training_transform
-from heads._support.errors import InputError
 
 LARGEST_AUTO = 224
 
@@ -50,8 +49,6 @@ class ClassificationData(ImageData):
     ) -> None:
         self.download = download
         super().__init__(**kwargs)
-        if not 0 <= final_share < math.inf:
-            raise InputError(f"data.final_share is {final_share}; it must be zero or more.")
         self.final_share = final_share
         if crop_fraction is None:
             crop_fraction = 0.875 if augmentation == "resized_crop" else 1.0

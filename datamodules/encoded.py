@@ -1,6 +1,6 @@
 """What the frozen part of a backbone makes of each image, served in place of the image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from datamodules.classification import ClassificationData
 from datamodules.images import ImageSet
 from datamodules.rows import Rows
 from datamodules.sampling import Draw
+from heads._support.task_data import Source
 
 
 class EncodedData(DataModule):
@@ -31,9 +32,11 @@ class EncodedData(DataModule):
         super().__init__(**sizes, workers=0)
         self.data, self.encode, self.seed = data, cache(encode), data.seed
         self.classes, self.tree, self.sample_notice = data.classes, data.tree, data.sample_notice
-        self.validation_source, self.validation_is_random = data.validation_source, data.validation_is_random
         self.coarse_labels = data.coarse_labels
         self.key, self.collate = key, _already_collated
+
+    def counted(self, splits: Sequence[str]) -> tuple[Source, list[str] | None]:
+        return self.data.counted(splits)
 
     def split(self, name: str) -> "Encoded":
         images = self.data.split(name).images

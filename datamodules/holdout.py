@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from datamodules.inventory import Item
 from heads._support.errors import InputError, some
@@ -180,11 +181,6 @@ def find_groups(
         if lacking := [name for name in names if not group_by.get(name)]:
             raise InputError(f"The column that data.group_by names is empty for {some(lacking)}. Fill it in.")
         return [group_by[name] for name in names]
-    if group_by == "similar":
-        raise InputError(
-            "data.group_by is 'similar', which needs images with one label each.\n"
-            "Use 'folder', or a regular expression on the files' names."
-        )
     groups = _subfolders(names, labels) if group_by == "folder" else _matches(names, group_by)
     if lacking := [name for name, group in zip(names, groups, strict=True) if not group]:
         cause = (
@@ -198,12 +194,22 @@ def find_groups(
     return groups
 
 
+def named_groups(
+    names: Sequence[str], group_by: str | Mapping[str, str] | None, labels: Sequence[Hashable] | None = None
+) -> list[str]:
+    """The groups that count as one sample each, or blanks. Clusters of look-alikes are too wide for that."""
+    with suppress(InputError):  # Only a draw needs every file to have a group.
+        if group_by != "similar" and (groups := find_groups(names, group_by, labels)):
+            return groups
+    return [""] * len(names)
+
+
 def describe_draw(fraction: float, group_by: str | None, of: str) -> str:
     """A draw in words, such as "a random fifth of each class"."""
     share = _SHARES.get(fraction, f"{100 * fraction:g}%")
     if group_by is None:
         return f"a random {share} of {of}"
-    groups = {"folder": "subfolders", "similar": "clusters of similar images"}
+    groups = {"folder": "subfolders", "similar": "clusters of look-alikes"}
     whole = groups.get(group_by, f"groups by '{group_by}'")
     return f"about {'a ' * (fraction in _SHARES)}{share} of {of}, held out as whole {whole}"
 

@@ -1,30 +1,29 @@
 """What classification and pretraining share: a dataset of whole images, and how it is split."""
 
-import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from datamodules.base import DataModule
-from datamodules.holdout import check_fraction, draw_splits, unseen_calibration
+from datamodules.holding_out import HoldingOut
+from datamodules.holdout import check_fraction, draw_splits, named_groups, unseen_calibration
 from datamodules.images.reading import Decoding
 from datamodules.images.sets import ImageArray, ImageSet, ImageSource
 from datamodules.images.sources import ImageLayout, find_images, refuse_options
 from datamodules.inventory import Item
 from datamodules.samples import fashion_mnist
-from datamodules.splits import check_split_names, missing_split
-from heads._support.errors import InputError, some, unknown
+from datamodules.splits import check_split_names
+from heads._support.errors import InputError, unknown
 
-FEWEST_HELD_OUT = 19
-"""What an accuracy of 95% needs."""
+_DIGESTS = WeakKeyDictionary[ImageSet, list[str]]()
 
 
-class ImageData(DataModule):
+class ImageData(HoldingOut):
     """Images in any ``ImageLayout``. A subclass calls ``open`` in its ``__init__``.
 
     ``found`` has the splits as the files give them, and ``source`` as they are used, after any draw.
@@ -40,7 +39,8 @@ class ImageData(DataModule):
         white_level: The value that is white in files of more than 8 bits, such as 4095 for 12 bits.
     """
 
-    labelled = "images"
+    sample, labelled = "image", "images"
+    source: ImageSource
 
     def __init__(
         self,
@@ -68,83 +68,44 @@ class ImageData(DataModule):
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
             found = found.relabelled(self.classes, targets, self.left_out)
-        self.found, self._groups = found, found.groups
+        self.found = found
         self.sample_notice, self.read_as = found.notice, found.read_as
         if self.holdout and not found.classes:
             raise InputError(
                 "data.holdout needs labelled images, since it holds them out to be scored.\n"
                 "Sort the images into class folders, or leave data.holdout out."
             )
-        if (
-            found.val is not None
-            and self.val_fraction * (len(found.train) - len(found.classes)) < FEWEST_HELD_OUT
-        ):
-            self.final_share = 0.0  # So few could promise nothing, and the validation split may.
-        self.validation_is_drawn = bool(
-            self.holdout or self.final_share or (found.classes and found.val is None)
-        )
+        self.plan_draw(found.val is not None or not found.classes, len(found.train) - len(found.classes))
+        self.holds_out_similar &= not found.groups  # A column may have that title.
         if self.validation_is_drawn:
             check_fraction("val_fraction", val_fraction)
-        elif self.group_by is not None:
-            logging.getLogger("horolab").warning(
-                "No validation split is drawn, so data.group_by has no effect without data.holdout."
-            )
-        self._is_apart, self._is_fitted, self._trained = False, False, frozenset[str]()
-        self.holds_out_similar = self.validation_is_drawn and self.group_by == "similar" and not found.groups
-        self._divide()
-
-    def hold_out(self, apart: bool, trained: Collection[str] = ()) -> None:
-        self._is_apart, self._trained = apart and bool(self.final_share), self._trained.union(trained)
-        self._is_fitted = True
-        self._divide()
-
-    def leave_out(self, trained: Collection[str], splits: Sequence[str] = ("val", "test")) -> None:
-        for split in splits:
-            if images := getattr(self.source, split):
-                is_seen = np.array([digest in trained for digest in _digests(images)])
-                reason = "Images that the model was trained on can neither score nor calibrate it"
-                self.left_out.add(reason, compress(images.names(), is_seen))
-                rest = images.select(np.flatnonzero(~is_seen).tolist())
-                self.source = replace(self.source, **{split: rest or None})  # type: ignore[arg-type]
-
-    @property
-    def _draws_val(self) -> bool:
-        """Whether ``val`` is a part of the training images just now."""
-        return self._is_apart or bool(self.holdout) or (self.validation_is_drawn and not self.final_share)
-
-    @property
-    def awaits_groups(self) -> bool:
-        return self.holds_out_similar and not self._groups
-
-    def use_groups(self, groups: Mapping[str, str]) -> None:
-        if not self.awaits_groups:
-            return
-        given = {file: group for file, group in groups.items() if group}
-        # With fewer images too, other clusters would be drawn, and among them some that were trained on.
-        if changed := given.keys() ^ set(self.found.train.names()):
-            raise InputError(
-                "The training images have changed since their clusters were found, so the same images "
-                f"cannot be held out: {some(sorted(changed))}.\n"
-                "Put them back as they were, or start a new run."
-            )
-        self._groups = given
-        self._divide()
+        self.divide()
 
     def images(self, split: str) -> ImageSet:
         """The images of ``train``, ``val`` or ``test``."""
-        if split == "val" and self.awaits_groups and self._draws_val:
-            raise InputError(
-                "data.group_by is 'similar', which needs the clusters that `horolab fit` finds with a "
-                "pretrained backbone.\nTrain first, or leave data.group_by out."
-            )
         if (images := getattr(self.source, split)) is None:
-            if getattr(self.found, split) or (split == "val" and self.classes):
-                raise InputError(
-                    f"The model was trained on the images in {self.root}, so none can be scored as {split}.\n"
-                    "Give other labelled images with --data.root, or train with --data.final_share 0."
-                )
-            raise missing_split(self.root, split)
+            raise self._missing(split, bool(getattr(self.found, split)))
         return images
+
+    def training_files(self) -> list[str]:
+        return self.found.train.names()
+
+    def listed(self, split: str) -> list[Item]:
+        items, groups = self.source.items(split), {}
+        if items and self.group_by:
+            whole = self.found.items("train" if split == "val" and self._draws_val else split)
+            files, labels = [item.file for item in whole], [item.label for item in whole]
+            groups = dict(
+                zip(files, named_groups(files, self.found.groups or self.group_by, labels), strict=True)
+            )
+        digests = _digests(getattr(self.source, split)) if items else []
+        return [
+            Item(i.file, i.label, split, groups.get(i.file, ""), d)
+            for i, d in zip(items, digests, strict=True)
+        ]
+
+    def keep(self, split: str, rows: Sequence[int]) -> None:
+        self.source = replace(self.source, **{split: self.images(split).select(rows) if rows else None})  # type: ignore[arg-type]
 
     def inventory(self) -> Iterator[Item]:
         splits = ("train", "val") if self.learns_groups else ("train", "val", "unlabelled")
@@ -169,9 +130,9 @@ class ImageData(DataModule):
         if self.awaits_groups:
             return [i._replace(split="unused") if i.split == "val" and self.holdout else i for i in items]
         if self.validation_is_drawn:
-            last = self.val_fraction if self.final_share else None
-            first = self.val_fraction if self.found.val is None and not last else None
-            groups = self._groups or self.group_by
+            last = self.val_fraction if self.final_share and self._is_fitted else None
+            first = self.val_fraction if self.found.val is None and not self.final_share else None
+            groups = self.clusters or self.found.groups or self.group_by
             items = draw_splits(items, first, self.split_seed, self.holdout, groups, coarse, last)
         if self.final_share:
             items = unseen_calibration(items, _digests(self.found.train), self._trained)
@@ -181,31 +142,26 @@ class ImageData(DataModule):
                     items[row] = item._replace(split="unlabelled")
         return items
 
-    def _divide(self) -> None:
-        """Set ``source``, and say where its validation split comes from."""
+    def divide(self) -> None:
         found = self.found
-        if self._draws_val or (self.validation_is_drawn and found.val is None):
-            self.note_draw(
-                self.val_fraction if self._is_apart else self.holdout or self.val_fraction, "each class"
-            )
-        else:
-            given = "the test split" if found.val is found.test else DataModule.validation_source
-            self.validation_source, self.validation_is_random = found.validation_source or given, False
+        given = found.validation_source or (
+            "the test split" if found.val is found.test else DataModule.validation_source
+        )
+        self._describe_val(None if found.val is None and found.classes else given, "each class")
         self.source = replace(found, val=None) if self._draws_val else found
         if not self.awaits_groups and (self._draws_val or (found.coarse and not self.learns_groups)):
             self.source = self.source.divided(self._in_this_stage())
-        if self._is_fitted and (self.final_share or self._trained):
-            self.leave_out(self._trained.union(_digests(self.source.train)), ["val"])
 
     def _in_this_stage(self) -> list[Item]:
-        used = {"calibration": "val", "val": "unused"} if self._is_apart else {"calibration": "train"}
-        items = [item._replace(split=used.get(item.split, item.split)) for item in self._as_used("train")]
+        items = [item._replace(split=self._used_as(item.split)) for item in self._as_used("train")]
         unscored = set(self.coarse_labels.values())
         return [i._replace(split="unused") if i.split == "val" and i.label in unscored else i for i in items]
 
 
 def _digests(images: ImageSet) -> list[str]:
-    return [digest.hex() for digest in images.digests(range(len(images)))]
+    if images not in _DIGESTS:
+        _DIGESTS[images] = [digest.hex() for digest in images.digests(range(len(images)))]
+    return _DIGESTS[images]
 
 
 def _sample(dataset: str, options: Mapping[str, Any]) -> ImageSource:

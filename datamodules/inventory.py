@@ -37,18 +37,14 @@ class Item(NamedTuple):
 
 
 def file_items(
-    names: Sequence[str],
-    split: str,
-    files: Sequence[Path],
-    label_files: Sequence[Path | None],
-    groups: Sequence[str] | None = None,
+    names: Sequence[str], split: str, files: Sequence[Path], label_files: Sequence[Path | None]
 ) -> Iterator[Item]:
     """The items of one split whose samples have a file of labels each."""
     of_labels = iter(file_digests([file for file in label_files if file]))
     labels = (next(of_labels).hex() if file else "" for file in label_files)
     digests = (digest.hex() for digest in file_digests(files))
     count = len(names)
-    return map(Item, names, labels, [split] * count, groups or [""] * count, digests, file_sizes(files))
+    return map(Item, names, labels, [split] * count, [""] * count, digests, file_sizes(files))
 
 
 def file_digests(paths: Sequence[str | Path]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.dense import DenseData
+from datamodules.dense import DenseData, Entry
 from datamodules.images.checks import check_images
 from datamodules.images.masks.cityscapes import Cityscapes
 from datamodules.images.masks.crops import Crops, RandomCrop, WholeImages
@@ -20,10 +20,10 @@ from datamodules.images.masks.folder import MaskFolder  # noqa: F401 (registers 
 from datamodules.images.masks.layout import FolderOptions, MaskedImages, MaskLayout, paths
 from datamodules.images.reading import Decoding
 from datamodules.images.transforms import evaluation_transform
-from datamodules.inventory import Item, file_items
+from datamodules.inventory import Item
 from datamodules.label_table import Encoding
 from datamodules.samples import scenes
-from datamodules.splits import SPELLINGS, missing_split
+from datamodules.splits import SPELLINGS
 from heads._support.atomic import write_picture
 from heads._support.errors import InputError, some, unknown
 
@@ -56,6 +56,8 @@ class SegmentationData(DenseData):
         mask_encoding: Whether palette masks are read by their indices (values) or by their colours.
         bands: The bands or pages of each image, from 1, that are grey, or red, green and blue.
         white_level: The value that is white in images of more than 8 bits, such as 4095 for 12 bits.
+        final_share: Once the held-out images have scored and calibrated the model, train on them too, for
+            this share of the steps so far. They are then drawn even beside a validation split.
     """
 
     sample, labelled = "image", "pixels"
@@ -81,6 +83,7 @@ class SegmentationData(DenseData):
         mask_encoding: Encoding | None = None,
         bands: list[int] | None = None,
         white_level: float | None = None,
+        final_share: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -99,13 +102,15 @@ class SegmentationData(DenseData):
         reader.left_out = self.left_out
         self.source = source = reader.open()
         self.read_as = source.read_as or reader.title or layout.__name__
-        self.own_hierarchy, self.validation_source = source.hierarchy, source.validation
+        self.own_hierarchy, self.train_folder = source.hierarchy, source.train_folder
         for files in source.splits.values():
             files.images.decoding = decoding
-        if "val" not in source.splits:
-            self._hold_out(val_fraction, split_seed, source.train_folder)
-        if self.holdout:
-            self._hold_out(self.holdout, seed=0)
+        self.val_fraction, self.split_seed, self.final_share = val_fraction, split_seed, final_share
+        self._found = {
+            split: list(zip_longest(files.images.names(), paths(files.images), paths(files.masks)))
+            for split, files in source.splits.items()
+        }
+        self.begin("val" in source.splits, source.validation)
 
         targets = self.use_table(source.table)
         self.preprocessing |= {
@@ -127,47 +132,53 @@ class SegmentationData(DenseData):
     def unaugmented(self, name: str) -> Dataset:
         return WholeImages(self._files(name), self.table, self._transform)
 
+    def found(self, split: str) -> list[Entry]:
+        return self._found.get(split, [])
+
+    def outline(self, sample: dict[str, Any]) -> Tensor:
+        return torch.nn.functional.adaptive_avg_pool2d(sample["image"] / 255, 8)
+
     def label_counts(self) -> Tensor:
-        return self._counts["train"]
+        origin, rows = self.rows("train")
+        return self._counts[origin][list(rows)].sum(0)
 
     def class_counts(self, name: str) -> Tensor | None:
-        return self._counts[name] if name in self._counts else super().class_counts(name)
+        origin, rows = self.rows(name)
+        return (
+            self._counts[origin][list(rows)].sum(0) if origin in self._counts else super().class_counts(name)
+        )
 
     def split_sizes(self) -> dict[str, int]:
-        return {name: len(self._files(name).images) for name in SPELLINGS if name in self.source.splits}
+        return {name: len(rows) for name in SPELLINGS if (rows := self._place(name)[1])}
 
     def inventory(self) -> Iterator[Item]:
         table = self.source.table
         yield Item("the class list", repr([table.values, table.void, sorted(table.colours.items())]), "")
-        for split in ("train", "val"):
-            images, masks = self._files(split).images, self._files(split).masks
-            yield from file_items(images.names(), split, paths(images), paths(masks), self.groups.get(split))
+        yield from super().inventory()
 
     def sample_name(self, index: int) -> str:
-        return self._files(self.test_split).images.name(index)
+        origin, rows = self.rows(self.test_split)
+        return self.found(origin)[rows[index]][0]
 
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         """Write class indices (H, W), at the file's size, as a PNG of the dataset's own values or colours."""
-        name, size = self.sample_name(index), self._sizes[self.test_split][index].tolist()
+        origin, rows = self.rows(self.test_split)
+        name, size = self.sample_name(index), self._sizes[origin][rows[index]].tolist()
         if list(labels.shape) != size:
             raise ValueError(f"The labels of {name} have the shape {list(labels.shape)}; expected {size}.")
         mask = as_mask(labels.cpu().numpy(), self.table)
         write_picture(folder / self.source.prediction_name(name), mask)
 
     def _files(self, split: str) -> MaskedImages:
-        if split not in self.source.splits:
-            raise missing_split(self.root, split)
-        return self.source.splits[split]
-
-    def _hold_out(self, fraction: float, seed: int, folder: str = "") -> None:
-        train = self.source.splits["train"]
-        names = [name.removeprefix(folder) for name in train.images.names()]
-        drawn = {split: train.select(rows) for split, rows in self.draw(names, names, fraction, seed).items()}
-        self.source = replace(self.source, splits=self.source.splits | drawn)
+        origin, rows = self.rows(split)
+        whole = self.source.splits[origin]
+        return whole if len(rows) == len(whole.images) else whole.select(rows)
 
     def _survey(self, decoding: Decoding, targets: Tensor) -> None:
-        """Check every file in use, and note each split's image sizes and its pixels of each target."""
-        splits = {name: self._files(name) for name in ("train", "val", self.test_split)}
+        """Check every file in use, and note each found image's size and its pixels of each target."""
+        scored = ["train" if self.holdout or not self._has_val else "val"]
+        scored += [self.rows("test")[0]] if self.test_split == "test" else []
+        splits = {name: self.source.splits[name] for name in ("train", *scored)}
         every = check_images([path for files in splits.values() for path in paths(files.images)], decoding)
         ends = np.cumsum([len(files.images) for files in splits.values()])
         self._sizes = sizes = dict(zip(splits, np.split(every, ends[:-1]), strict=True))
@@ -177,12 +188,12 @@ class SegmentationData(DenseData):
             if files.masks:
                 mask_sizes, pixels, shown = check_masks(paths(files.masks), self.source.table)
                 _check_sizes(files, sizes[name], mask_sizes)
-                self._counts[name] = torch.zeros(self.target_count, dtype=torch.long)
-                self._counts[name][targets[used]] = torch.from_numpy(pixels.sum(0))[used]
+                self._counts[name] = torch.zeros(len(pixels), self.target_count, dtype=torch.long)
+                self._counts[name][:, targets[used]] = torch.from_numpy(pixels)[:, used]
                 masks += paths(files.masks)
                 colours.append(shown)
         check_palettes(self.source.table, masks, np.concatenate(colours))
-        for name in dict.fromkeys(("val", self.test_split)):
+        for name in [*scored, "train"] if self.final_share else scored:
             if self.eval_batch_size != 1 and (sizes[name] != sizes[name][0]).any():
                 raise InputError(
                     f"data.eval_batch_size is {self.eval_batch_size}, but the {name} images differ in size "
@@ -190,14 +201,16 @@ class SegmentationData(DenseData):
                 )
 
     def _check_counts(self) -> None:
-        counts = {split: by_target[: len(self.classes)] for split, by_target in self._counts.items()}
-        absent = [name for name, count in zip(self.classes, counts["train"], strict=True) if not count]
+        absent = [name for name, count in zip(self.classes, self.label_counts(), strict=False) if not count]
         if len(self.classes) - len(absent) < 2:
             raise InputError(
                 f"The training masks in {self.root} hold fewer than two classes: none has {some(absent)}.\n"
                 f"{self.table.advice}"
             )
-        if "val" not in counts or not counts["val"].any():
+        origin, rows = self._place("val")
+        if rows and not (
+            origin in self._counts and self._counts[origin][list(rows), : len(self.classes)].any()
+        ):
             raise InputError(f"No validation mask in {self.root} holds any class.\n{self.table.advice}")
         if absent:
             notice = f"No training mask has {some(absent, 8)}."

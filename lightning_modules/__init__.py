@@ -54,4 +54,6 @@ def load(path: str | Path, task: str | None = None, *, trust_code: bool = False)
     with plugins.stored(sent_in(path), trust_code), deferred():
         model = task_named(stamp.get("class", stamp["task"]))(**checkpoint["hyper_parameters"])
     model.restore(checkpoint)
+    if isinstance(model, Supervised) and model.calibrated:
+        model.calibrated.find_evidence(Path(path))
     return model.eval()

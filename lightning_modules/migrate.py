@@ -116,7 +116,10 @@ def _checkpoint_1(saved: Plain) -> None:
     preprocessing = saved["hyper_parameters"].get("preprocessing") or {}
     if "scan_format" in preprocessing and "scan_files" not in preprocessing:
         _scans_1(preprocessing, saved["hyper_parameters"]["classes"])
-    calibration = saved.get("calibration") and saved["calibration"] | {"head": None}
+    if calibration := saved.get("calibration"):  # The evidence lay in the checkpoint.
+        rows = {name: column for name, column in calibration.pop("kept").items() if name != "confidence"}
+        head = {k.removeprefix("head."): v for k, v in saved["state_dict"].items() if k.startswith("head.")}
+        calibration |= {"evidence": {"rows": rows, "head": head}, "mark": calibration["weights"], "usual": []}
     saved |= {"calibration": calibration, "final_stage": None, "precision": "32-true"}
 
 

@@ -5,13 +5,15 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from heads._support.atomic import write, writing
-from lightning_modules.answers.decisions import Answering, Answers
+from lightning_modules.answers.decisions import Answering
 
 TABLE, EMBEDDINGS, UNFINISHED = "predictions.csv", "embeddings.npz", "UNFINISHED.txt"
 
@@ -27,6 +29,8 @@ class Prediction:
         distance: The embedding's distance from the origin, in the head's geometry.
         best_class: The class that the head decides on, whatever the accuracy or threshold.
         best_probability: That of ``best_class``.
+        novelty: From 0 for an image like the most typical of those that calibrated the model, to 1 for one
+            that is less like any class than all of them. None without a calibration.
     """
 
     name: str
@@ -35,26 +39,31 @@ class Prediction:
     distance: float
     best_class: str
     best_probability: float
+    novelty: float | None = None
 
 
-def in_words(answers: Answers, answering: Answering) -> list[Prediction]:
+def in_words(features: Tensor, answering: Answering) -> list[Prediction]:
     """A batch of images' answers, with names in place of numbers."""
-    names = answering.names
+    names, columns = (
+        answering.names,
+        [*(v.tolist() for v in answering(features)), answering.novelty(features)],
+    )
     return [
-        Prediction(names[node], probability, answering.ancestors(node), distance, names[label], best)
-        for node, probability, label, best, _, distance in zip(*(v.tolist() for v in answers), strict=True)
+        Prediction(names[node], probability, answering.ancestors(node), distance, names[label], best, novelty)
+        for node, probability, label, best, _, distance, novelty in zip(*columns, strict=True)
     ]
 
 
 def write_predictions(folder: Path, named: Iterable[tuple[str, Prediction]], with_best: bool = False) -> None:
     """The table of (file name, prediction) pairs. ``with_best`` adds each image's class."""
+
+    def row(file: str, p: Prediction) -> list[object]:
+        best = [p.best_class, p.best_probability] * with_best
+        return [file, p.name, p.probability, " > ".join(p.ancestors), p.distance, *best, p.novelty]
+
     header = ["file", "class", "probability", "ancestors", "distance_from_origin"]
-    header += ["best_class", "best_probability"] * with_best
-    rows = (
-        [file, p.name, p.probability, " > ".join(p.ancestors), p.distance, p.best_class, p.best_probability]
-        for file, p in named
-    )
-    write_table(folder / TABLE, header, (row[: len(header)] for row in rows))
+    header += [*["best_class", "best_probability"] * with_best, "novelty"]
+    write_table(folder / TABLE, header, starmap(row, named))
 
 
 def write_embeddings(folder: Path, names: Sequence[str], embeddings: np.ndarray) -> None:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
@@ -10,16 +11,16 @@ from torch import Tensor, nn
 
 import heads
 from heads import Calibration, Hierarchy, InputError
-from heads._support.task_data import TaskData
+from heads._support.task_data import Source, TaskData
 from heads.calibration.paths import Among, flat_tree
 from heads.geometry.precision import at_least_float32, no_autocast
 from lightning_modules import ranks, warm_start
-from lightning_modules.answers.calibrated import Calibrated, Source, fingerprint
+from lightning_modules.answers.calibrated import Calibrated, fingerprint
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.answers.held_out import Tally
 from lightning_modules.losses import HeadLoss
 from lightning_modules.metrics import summarize
-from lightning_modules.task import FinalStage, Task, our_data
+from lightning_modules.task import Task, our_data
 
 Batch = dict[str, Any]
 
@@ -186,16 +187,17 @@ class Supervised(Task):
         indices = self.tally.indices(batch, len(sizes or target))
         return self.tally.add(self.head, self.features(batch), target, indices, sizes)
 
-    def score(self, source: Source | None = None) -> dict[str, Any]:
+    def score(self, source: Source | None = None, groups: Sequence[str] | None = None) -> dict[str, Any]:
         """The scores of what all ranks have observed, if anything was labelled. Every rank must call it.
 
         Args:
             source: Where the samples come from. Given that, the model is calibrated on them.
+            groups: Each sample's group, by its index. A group counts as one sample.
         """
         matrix, calibration_error, rows = self.tally.finish()
-        if rows is None:
+        if rows is None or not matrix.sum():
             return {}
-        self.latest_confusion = matrix
+        self.latest_confusion, rows = matrix, rows.grouped(groups) if groups else rows
         scores = {**summarize(matrix, self.classes, self.tree, self.dense), "ece": calibration_error}
         if source is not None:
             weights, flip = fingerprint(self.state_dict()), self.uses_flip
@@ -209,7 +211,7 @@ class Supervised(Task):
         """The label tree or, if there is none, the classes under one root."""
         return self.tree or flat_tree(self.classes)
 
-    def calibration(self, among: Among | None = None) -> Calibration | None:
+    def calibration(self, among: Among | None = None, protects: bool = False) -> Calibration | None:
         """The calibration of the present weights and ``flip``, if any, for all classes or ``among`` some.
 
         It takes the head's ``log_probs`` as scores, and the head's decision as ``predicted``.
@@ -218,13 +220,17 @@ class Supervised(Task):
             return None
         if self.calibrated.weights != fingerprint(self.state_dict()):
             return None
-        return self.calibrated.adapted(self.head, self.answer_tree, among)
+        return self.calibrated.adapted(self.head, self.answer_tree, among, protects)
 
     def answering(
-        self, threshold: float | None = None, accuracy: float | None = None, among: Among | None = None
+        self,
+        threshold: float | None = None,
+        accuracy: float | None = None,
+        among: Among | None = None,
+        protect: Among | None = None,
     ) -> Answering:
         """What turns this model's features into answers, with its calibration if it has one."""
-        calibration = self.calibration(None if accuracy is None else among)
+        calibration = self.calibration() if accuracy is None else self.calibration(among, protect is not None)
         if accuracy is not None and calibration is None:
             differs = self.calibrated is not None and self.calibrated.flip != self.uses_flip
             flip = f" --flip {str(self.uses_flip).lower()}" * differs
@@ -232,13 +238,8 @@ class Supervised(Task):
                 f"This checkpoint has no calibration{flip and f' for{flip}'}, which an accuracy needs.\n"
                 f"Run `horolab calibrate RUN{flip}` once. Its --data.root DIR names other labelled data."
             )
-        return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among)
-
-    def begin_final_stage(self, stage: FinalStage) -> None:
-        """The calibration keeps the head that its rows were held out from."""
-        self.final_stage = stage
-        if self.calibrated:
-            self.calibrated.head = {k: v.detach().cpu().clone() for k, v in self.head.state_dict().items()}
+        usual = self.calibrated.usual if self.calibrated and calibration else ()
+        return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among, protect, usual)
 
     def use_flip(self, flip: bool | None) -> None:
         """Set the option ``flip``, which ``uses_flip`` then holds."""
@@ -304,12 +305,12 @@ class Supervised(Task):
     def on_validation_epoch_end(self) -> None:
         # The weights that training ends on may not have been validated until now.
         due = self.trainer.state.fn == "fit" or (self._fitted and self.calibration() is None)
-        data = our_data(self.trainer)
-        source = Source() if data is None else Source(data.validation_source, data.validation_is_random)
-        self.report(self.score(source if due and not self.trainer.sanity_checking else None), "val")
+        source, groups = (our_data(self.trainer) or TaskData()).counted(["val"])
+        self.report(self.score(source if due and not self.trainer.sanity_checking else None, groups), "val")
 
     def on_test_epoch_end(self) -> None:
-        self.report(self.score(), "test")
+        data = our_data(self.trainer) or TaskData()
+        self.report(self.score(None, data.counted([data.test_split])[1]), "test")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -324,6 +325,8 @@ class Supervised(Task):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self.calibrated = Calibrated.from_dict(checkpoint["calibration"])
+        if self.calibrated and self._trainer and Path(self.trainer.ckpt_path or "").is_file():
+            self.calibrated.find_evidence(Path(str(self.trainer.ckpt_path)))
         if not self.resuming:
             self._fitted = False
             self.use_flip(self._asked_flip)

@@ -1,4 +1,6 @@
-"""Clusters of similar images, which stand in for groups that nobody recorded, such as a burst of photos."""
+"""Clusters of look-alikes, which stand in for groups that nobody recorded, such as a burst of photos."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +24,14 @@ def similar_groups(images: ImageSet, features: Rows, share: float) -> dict[str, 
     return dict(
         zip(images.names(), map(str, cluster(features, images.labels, max(round(1 / share), 2))), strict=True)
     )
+
+
+def similar_frames(names: Sequence[str], outlines: Iterable[np.ndarray], share: float) -> dict[str, str]:
+    """The same for images or scans without one class each. Two clusters are about that ``share`` of all."""
+    rows = np.stack(list(outlines))
+    numbers = cluster(rows - rows.mean(0), np.zeros(len(rows), np.int64), round(2 / share))
+    # Frames that are all alike cannot be told apart, and some must be held out all the same.
+    return dict(zip(names, map(str, numbers if numbers.any() else range(len(names))), strict=True))
 
 
 def cluster(features: Rows | np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from datamodules.dense import DenseData
 from datamodules.holdout import check_fraction
-from datamodules.inventory import Item, file_items
+from datamodules.inventory import Item
 from datamodules.lidar.batches import FEATURES, PolarMix, Scans, collate, rotate_flip_scale, used_scale
 from datamodules.lidar.clouds import is_cloud
 from datamodules.lidar.folder import ScanFolder
@@ -56,6 +57,8 @@ class LidarData(DenseData):
             (PolarMix). True is the rarer objects of nuScenes or SemanticKITTI.
         split_names: Your names for a folder's splits, as in {train: town, val: village}. With null there is
             no such split.
+        final_share: Once the held-out scans have scored and calibrated the model, train on them too, for
+            this share of the steps so far. They are then drawn even beside a validation split.
     """
 
     smallest_batch = 1
@@ -82,6 +85,7 @@ class LidarData(DenseData):
         swap: float = 0.0,
         paste: bool | list[str] = False,
         split_names: dict[str, str | int | None] | None = None,
+        final_share: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(batch_size=batch_size, **kwargs)
@@ -101,7 +105,7 @@ class LidarData(DenseData):
             raise InputError(f"data.columns is {columns}; a point has at least 3 values: x, y and z.")
         check_fraction("val_fraction", val_fraction)
         check_split_names(split_names)
-        self.val_fraction, self.split_seed = val_fraction, split_seed
+        self.val_fraction, self.split_seed, self.final_share = val_fraction, split_seed, final_share
         self._augment = partial(rotate_flip_scale, scaling=scaling, jitter=jitter) if augment else None
         self._found: dict[str, list[Scan]] = {}
         self.collate = collate
@@ -118,7 +122,10 @@ class LidarData(DenseData):
         pasted = self._pasted(paste) if augment else ()
         self._mix = PolarMix(swap, pasted) if augment and (swap or pasted) else None
         # The test split comes as a download of its own, and is predicted without the others.
-        in_use = ("test",) if self.test_split == "test" else ("train", "val")
+        self._used = {}
+        with suppress(InputError if self.test_split == "test" else ()):  # type: ignore[arg-type]
+            self._begin()
+        in_use = ["test"] if self.test_split == "test" else list(self._found)
         self.preprocessing |= {
             "scan_format": dataset,
             "scan_files": self._format.to_dict(),
@@ -127,7 +134,7 @@ class LidarData(DenseData):
         self._choose_features(features, intensity_scale, in_use)
         self.read_as = self._describe()
         for split in in_use:  # One scan shows a wrong format or scale; reading all would take minutes.
-            self.unaugmented(split)[0]
+            Scans(self.found(split), self.preprocessing, self.table)[0]
 
     def split(self, name: str) -> Scans:
         if name == "train":
@@ -136,6 +143,25 @@ class LidarData(DenseData):
 
     def unaugmented(self, name: str) -> Scans:
         return Scans(self._scans(name), self.preprocessing, self.table)
+
+    def found(self, split: str) -> list[Scan]:
+        if split not in self._found and (split != "val" or self._has_val):
+            check_files(scans := self.layout.scans(split), split, self.layout)
+            self._found[split] = scans
+        return self._found.get(split, [])
+
+    def grouped_as(self, entry: Scan) -> str:
+        return self.layout.grouped_as(entry)
+
+    def outline(self, sample: dict[str, Any]) -> Tensor:
+        """How the points are spread, seen from above."""
+        places = sample["coordinates"][:, :2].float()
+        cells = (
+            ((places - places.median(0).values) / places.std().nan_to_num().clamp(min=1) * 4 + 8)
+            .clamp(0, 15)
+            .long()
+        )
+        return ((16 * cells[:, 0] + cells[:, 1]).bincount(minlength=256) / len(cells)).sqrt()
 
     def label_counts(self) -> Tensor:
         counts, train = torch.zeros(self.target_count, dtype=torch.long), self.unaugmented("train")
@@ -148,12 +174,11 @@ class LidarData(DenseData):
 
     def inventory(self) -> Iterator[Item]:
         yield Item("the class list", repr(sorted(self.layout.class_of_id().items())), "")
-        for split in ("train", "val"):
-            names, files, labels = zip(*self._scans(split), strict=True)
-            yield from file_items(names, split, files, labels, self.groups.get(split))
+        yield from super().inventory()
 
     def sample_name(self, index: int) -> str:
-        return self._scans(self.test_split)[index].name
+        origin, rows = self.rows(self.test_split)
+        return self.found(origin)[rows[index]].name
 
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         scan = self._scans(self.test_split)[index]
@@ -188,10 +213,10 @@ class LidarData(DenseData):
             raise unknown("class in data.paste", name, self.classes)
         return tuple(map(self.classes.index, names))
 
-    def _choose_features(self, features: list[str], given: float | None, in_use: tuple[str, ...]) -> None:
+    def _choose_features(self, features: list[str], given: float | None, in_use: list[str]) -> None:
         """Note in ``preprocessing`` the features that the scans have, and their intensity scale."""
         form, wanted = self.layout.format, "intensity" in features
-        scans = [s for split in (in_use if form.published else ("train", "val")) for s in self._scans(split)]
+        scans = [s for split in (in_use if form.published else ("train", "val")) for s in self.found(split)]
         brightest = survey(scans, form, self.table, given, wanted)
         scale = choose_scale(brightest, form, given)
         if scale and too_dim(max(brightest.values()), scale):
@@ -208,30 +233,20 @@ class LidarData(DenseData):
         parts = [layout.title or type(layout).__name__]
         if layout.labels is not type(layout).labels and layout.labels:
             parts.append(f"the classes of {layout.labels.source}")
-        if not is_cloud(self._scans(self.test_split)[0].path):
+        if not is_cloud(self.found("test" if self.test_split == "test" else "train")[0].path):
             parts.append(f"{layout.format.columns} values per point")
         return ", ".join([*parts, f"intensities from 0 to {scale:g}" if scale else "no intensity"])
 
     def _scans(self, split: str) -> list[Scan]:
-        if split not in self._found:
-            found = {split: self.layout.scans(split)} if split == "test" else self._train_and_val()
-            for name, scans in found.items():
-                check_files(scans, name, self.layout)
-            self._found |= found
-        return self._found[split]
+        origin, rows = self.rows(split)
+        return list(map(self.found(origin).__getitem__, rows))
 
-    def _train_and_val(self) -> dict[str, list[Scan]]:
-        layout, train = self.layout, self.layout.scans("train")
-        # Holding out needs no official validation scans.
-        val = layout.scans("val") if layout.draws_validation or not self.holdout else []
-        self.validation_source, splits = layout.validation_source, {"train": train, "val": val}
-        if train and not val and layout.draws_validation:
-            if layout.in_sequences and len({scan.name.partition("/")[0] for scan in train}) > 1:
-                self.group_by = self.group_by or "folder"
-            splits = self._hold_out(train, self.val_fraction, self.split_seed)
-        return self._hold_out(splits["train"], self.holdout, seed=0) if train and self.holdout else splits
-
-    def _hold_out(self, scans: list[Scan], fraction: float, seed: int) -> dict[str, list[Scan]]:
-        names, paths = [scan.name for scan in scans], list(map(self.layout.grouped_as, scans))
-        drawn = self.draw(names, paths, fraction, seed)
-        return {split: [scans[row] for row in rows] for split, rows in drawn.items()}
+    def _begin(self) -> None:
+        layout, train = self.layout, self.found("train")
+        has_val = not layout.draws_validation or bool(layout.scans("val"))
+        if has_val and not self.holdout:  # Holding out needs no official validation scans.
+            self.found("val")
+        self.own_groups = "folder" if layout.in_scenes else None
+        if not has_val and layout.in_sequences and len({scan.name.partition("/")[0] for scan in train}) > 1:
+            self.group_by = self.group_by or "folder"
+        self.begin(has_val, layout.validation_source)

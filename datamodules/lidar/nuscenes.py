@@ -73,7 +73,7 @@ class NuScenes(ScanLayout):
     """The official tree. ``version`` holds ``train`` and ``val``, and ``test`` is always ``v1.0-test``."""
 
     title, command, marks = "nuScenes", "`make nuscenes`", ("samples/", "lidarseg/")
-    hierarchy, draws_validation = "nuscenes", False
+    hierarchy, draws_validation, in_scenes = "nuscenes", False, True
     validation_source = "the official validation scenes"
     rare_objects = tuple(name for name in CLASSES[:10] if name not in ("car", "truck"))
     format = ScanFormat("nuScenes", 5, 255.0, "u1", "_lidarseg.bin", {c: n for n, c in enumerate(CLASSES, 1)})

@@ -51,6 +51,8 @@ class ScanLayout(Layout):
     """Whether validation scans are drawn from the training scans when there are none."""
     in_sequences: ClassVar[bool] = False
     """Whether scans are named SEQUENCE/FRAME, so that a drawn validation split can take whole sequences."""
+    in_scenes: ClassVar[bool] = False
+    """Whether ``grouped_as`` starts with a scene, whose scans count as one sample in a calibration."""
     rare_objects: ClassVar[tuple[str, ...]] = ()
     """What ``data.paste: true`` pastes. Common objects, such as cars, would crowd these out."""
 

@@ -77,7 +77,7 @@ def training(device: torch.device) -> None:
             files = list_images(root)
             _regression(0.1).fit(_features(_network(), files, 140), [file.parent.name for file in files])
 
-        work = {"timm and scikit-learn": script, "horolab": partial(_fit_anew, root, {})}
+        work: dict[str, Any] = {"timm and scikit-learn": script, "horolab": partial(_fit_anew, root, {})}
         work["horolab, frozen"] = partial(_fit_anew, root, {"model.freeze_backbone": True})
         title = f"Training on {'2,640 generated photos' if is_generated else root}, {_precision()}"
         print_comparison(title, {"Seconds": timed(work, CPU, repeats=1, warmup=0)})
@@ -90,7 +90,7 @@ def predicting(device: torch.device, count: int = 64) -> None:
         brief = {"run": Path(folder, "run"), "trainer.max_steps": 1, "model.tuned_blocks": 4}
         _fit_anew(root, brief)
         predictor = Predictor(brief["run"], device="cpu")  # type: ignore[arg-type]
-        work = {
+        work: dict[str, Any] = {
             "timm": partial(_features, network, list_images(root), 224),
             "horolab": partial(predictor.write, root, Path(folder, "answers")),
         }

@@ -22,6 +22,7 @@ from experiments.reports.differences import margin
 from experiments.runs.datasets import open_data_of
 from experiments.runs.folder import Run
 from experiments.runs.planning import Planner
+from experiments.runs.trained import keep_unseen
 from experiments.runs.training import fit
 from heads import IGNORE_INDEX, Calibration, Head, Hierarchy
 from heads._support import errors
@@ -63,6 +64,7 @@ def answers(run: str, split: str = "val", repeats: int = 200, share: float = 0.5
         share: The share of its samples that calibrates.
     """
     task, data = cast(Supervised, load(run)), open_data_of(Run(Path(run)), {"test_split": split})
+    keep_unseen(data, Run(Path(run)), [split])
     points, labels, samples = _rows(task, data, split, 1000 if task.dense else 1)
     rng, count = np.random.default_rng(0), samples.max() + 1
     draws = [(rng.permutation(count) < round(share * count))[samples] for _ in range(repeats)]

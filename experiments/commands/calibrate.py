@@ -1,7 +1,7 @@
 """Calibrate a run on labelled data, so that its answers are right as often as promised there."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,18 +12,21 @@ from lightning.pytorch.utilities import move_data_to_device
 from datamodules import DataModule
 from experiments.config.options import Config
 from experiments.config.schema import Schema
-from experiments.runs.datasets import keep_unseen, open_data_of, undivided
+from experiments.exporting.folders import exports_of
+from experiments.runs.datasets import open_data_of, undivided
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
-from experiments.runs.record import described_data, refuse_trained
+from experiments.runs.matching import matched_labels
 from experiments.runs.score_lines import format_scores
 from experiments.runs.terminal import with_progress
+from experiments.runs.trained import keep_unseen
 from heads import IGNORE_INDEX
 from heads._support.atomic import write
 from heads._support.errors import InputError
-from heads.calibration.paths import flat_tree, node_named
+from heads._support.task_data import Source
+from heads.calibration import samples_needed
 from lightning_modules import Supervised, load
-from lightning_modules.answers.calibrated import Source, is_about_answers
+from lightning_modules.answers.figures import HEADLINE, is_about_answers
 from lightning_modules.checkpoints import locate, read_checkpoint
 from lightning_modules.pictures import PICTURES, Subject
 
@@ -40,12 +43,13 @@ def main(
     flip: bool | None = None,
     **fit_options: Any,
 ) -> None:
-    """The new calibration replaces the checkpoint's. Use data that the model was not trained on.
+    """The new calibration replaces the checkpoint's. What the model was trained on is left out.
 
         horolab calibrate runs/mine --data.root new_photos
         horolab calibrate runs/mine --split test
 
-    The data is by default the run's, and takes the --data options of `horolab fit`.
+    The data is by default the run's, and takes the --data options of `horolab fit`. It may have classes
+    that the model lacks.
 
     Args:
         run: The folder of a run, or a checkpoint.
@@ -69,15 +73,28 @@ def main(
         flip, task.calibrated = task.uses_flip if flip is None else flip, None
         task.use_flip(flip)
         data, splits, source = _chosen(task, home, given, split, trust_code)
-        _observe(task, data, splits)
-        scores = task.score(source)
+        counted, groups = data.counted(splits)
+        if "group_by" in given and data.group_by not in (None, "similar") and counted.unit != "groups":
+            raise InputError(
+                f"data.group_by is '{data.group_by}', which gives no group to some of {data.root}."
+            )
+        _observe(
+            task, data, splits, matched_labels(task, data, (home.config()["data"] if home else {}) | given)
+        )
+        scores = task.score(source._replace(unit=counted.unit), groups)
         if not scores or task.calibrated is None:
-            problem = "The model's scores are not finite on" if scores else "There is no label in"
+            problem = (
+                "The model's scores are not finite on" if scores else "None of the model's classes is in"
+            )
             raise InputError(f"{problem} {source.description}, so it cannot be calibrated there.")
         task.calibrated.add_to(file)
         if home and file.samefile(home.checkpoint):
             _update(home, task, scores)
     print(f"{format_scores(scores)}\nThe calibration is in {file}")
+    if not home:
+        print("The checkpoint lies in no run folder, so nothing tells whether it was trained on this data.")
+    for export in exports_of(file):
+        print(f"The export in {export} has the earlier calibration. Export it again, with --format onnx.")
 
 
 def _chosen(
@@ -97,8 +114,10 @@ def _chosen(
     if not is_own:
         unset += ["labels", "split_names", "split_lists"]
         changes |= undivided(stored)
-    if not is_own and split != "val":  # The tree is part of the draw, since it tells the coarse labels.
-        unset += ["holdout", "group_by", "hierarchy", "hierarchy_columns"]
+    if not is_own and split != "val":
+        # Nothing is drawn: until a run asks for it, a final stage's share is not held out.
+        changes |= {"final_share": 1.0, "group_by": stored.get("group_by")}
+        unset += ["holdout", "hierarchy", "hierarchy_columns"]
     try:
         if run:
             data = open_data_of(run, changes | dict.fromkeys(unset) | {"download": False}, trust_code, given)
@@ -108,72 +127,45 @@ def _chosen(
         advice = "To calibrate on other data, give its --data.root and --data.dataset."
         raise InputError(f"{error}\n{advice}") from error
 
-    if run and stored.get("final_share"):
-        keep_unseen(data, run, ["train"])
-    elif run and not (split or is_own) and data.validation_is_drawn:
-        _refuse_training_data(task, run, data, given, trust_code)
-    split = split or ("all" if data.validation_is_drawn and not is_own else "val")
-    if split == "val":
-        if run:
-            refuse_trained(run, data)
-        place = "" if is_own else f" in {data.root}"
-        return data, [split], Source(data.validation_source + place, data.validation_is_random)
-    part = "all" if split == "all" else f"the {split} split"
-    splits = [name for name in ("train", "val") if data.split_sizes().get(name)] if split == "all" else []
-    return data, splits or [split.replace("all", "train")], Source(f"{part} of {data.root}")
-
-
-def _refuse_training_data(
-    task: Supervised, run: Run, data: DataModule, given: Config, trust_code: bool
-) -> None:
-    """Ask about a folder that has the size of the run's own, or of its training split."""
-    recorded, stored, sizes = described_data(run), run.config()["data"], data.split_sizes()
-    if recorded.get("classes") != len(data.classes):
-        return
-    counts = {sizes["train"], sizes["train"] + sizes.get("val", 0)}
-    if stored.get("group_by") or stored.get("holdout"):
-        with suppress(InputError):  # Data that cannot be drawn as the run's was is other data.
-            counts.add(_chosen(task, run, given, "val", trust_code)[0].split_sizes()["train"])
-    if recorded["training_samples"] in counts:
+    split = split or ("val" if is_own or "val" in data.split_sizes() else "all")
+    splits: list[str] = (
+        [name for name in ("train", "val") if name in data.split_sizes()] if split == "all" else [split]
+    )
+    size = sum(data.split_sizes().get(name, 0) for name in splits)
+    if run:
+        keep_unseen(data, run, splits)
+    new = sum(data.split_sizes().get(name, 0) for name in splits)
+    if new < min(size, samples_needed(HEADLINE)):
         raise InputError(
-            f"{data.root} has as many classes and samples as the data that the model was trained on, and no "
-            "promise can rest on those.\nIf the run's data has moved, give its whole folder and --split val. "
-            "If every sample is new, add --split all."
+            f"The model was trained on all but {new} of these {size:,} samples, which leaves too few to "
+            "replace its calibration.\nGive a folder of new ones with --data.root."
         )
+    splits = [name for name in splits if name in data.split_sizes()] or splits
+    folder = data.root.resolve().name if data.root else "the built-in sample"
+    if split == "val":
+        source = data.counted([])[0]
+        return data, splits, source._replace(description=source.description + f" in {folder}" * (not is_own))
+    part = "all" if split == "all" else f"the {split} split"
+    return data, splits, Source(f"{part} of {folder}", is_random=new < size)
 
 
 @torch.no_grad()
-def _observe(task: Supervised, data: DataModule, splits: Sequence[str]) -> None:
-    """The data's classes are matched to the model's by name, so it may lack some or order them otherwise."""
+def _observe(task: Supervised, data: DataModule, splits: Sequence[str], nodes: list[int]) -> None:
+    """``nodes`` has the model's target for each of the data's."""
+    task.tally.takes_unknown = True
     # As an index, a negative target counts from the end.
-    labels, first = np.array(_matched(task, data) + [IGNORE_INDEX] * -IGNORE_INDEX), 0
+    labels, first = np.array(nodes + [IGNORE_INDEX] * -IGNORE_INDEX), 0
     for dataset in map(data.unaugmented, splits):
         loader = data.evaluation_loader(dataset)
         for batch in with_progress(loader, len(loader), "Calibrating"):
             if "target" in batch:
                 target = batch["target"].numpy()
-                batch["target"] = torch.from_numpy(labels.astype(target.dtype)[target])
+                batch["target"] = torch.from_numpy(
+                    labels.astype(np.promote_types(target.dtype, np.min_scalar_type(-max(nodes) - 1)))[target]
+                )
                 batch["index"] = batch["index"] + first
                 task.observe(move_data_to_device(batch, task.device))
         first += len(dataset)  # type: ignore[arg-type]
-
-
-def _matched(task: Supervised, data: DataModule) -> list[int]:
-    """The model's class for each of the data's targets. A label that names a group cannot be scored."""
-    flat, known = flat_tree(task.classes), {name: label for label, name in enumerate(task.classes)}
-
-    def node(name: str) -> int:
-        with suppress(InputError):  # A class comes before a group of the same name.
-            return known[name] if name in known else node_named(flat, name, str(data.root))
-        return node_named(task.answer_tree, name, str(data.root))
-
-    nodes = {name: node(name) for name in data.classes}
-    groups = [name for name in nodes if nodes[name] >= len(known)]
-    data.left_out.add(
-        "Labels that name a group of the model's classes cannot be scored, and are left out", groups
-    )
-    matched = [IGNORE_INDEX if name in groups else nodes[name] for name in data.classes]
-    return matched + [IGNORE_INDEX] * (data.target_count - len(matched))
 
 
 def _update(run: Run, task: Supervised, scores: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
 from experiments.runs.terminal import with_progress
+from experiments.runs.trained import keep_unseen
 from heads import Hierarchy
 from heads._support.atomic import write
 from heads._support.errors import InputError, unknown
@@ -116,6 +117,7 @@ def _add_data(subject: Subject, source: str, root: str | None, scored: bool, tru
     data = open_data_of(run, changes, trust_code)
     if isinstance(task, Supervised) and data.classes != task.classes:
         raise InputError(f"The classes in {data.root} are not the {len(task.classes)} that {source} learned.")
+    keep_unseen(data, run, ["val"])
     if data.final_share and "val" not in data.split_sizes():  # They can be shown, but no longer scored.
         data.hold_out(True)
         scored = False

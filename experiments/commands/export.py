@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from experiments.exporting.folders import usual_folder
 from experiments.exporting.timm_folder import export_encoder
 from lightning_modules import load
 from lightning_modules.checkpoints import locate
@@ -29,10 +30,7 @@ def main(
         trust_code: Import the classes that the checkpoint names, even from its own folder.
     """
     task = load(checkpoint, trust_code=trust_code)
-    file = locate(checkpoint)
-    beside = f"{file.with_suffix('')}-export"
-    usual = file.parents[1] / "export" if file.parent.name == "checkpoints" else beside
-    folder = Path(output or usual).expanduser()
+    folder = Path(output or usual_folder(locate(checkpoint))).expanduser()
     if format == "timm":
         export_encoder(task, folder)
         print(f"The encoder is in {folder}. To load it:")

@@ -9,9 +9,11 @@ from datamodules import DataModule
 from experiments.predict import Predictor
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
+from experiments.runs.score_lines import basis_line
 from experiments.runs.terminal import quiet, say
 from experiments.runs.training import execute
 from heads._support.errors import InputError, unknown
+from heads.calibration.risk import interval
 from lightning_modules import Task
 
 
@@ -26,6 +28,7 @@ def main(
     device: str | None = None,
     accuracy: float | None = None,
     among: list[str] | None = None,
+    protect: list[str] | None = None,
     trust_code: bool = False,
     columns: int | None = None,
     intensity_scale: float | None = None,
@@ -39,6 +42,7 @@ def main(
         horolab predict --ckpt_path runs/mine --input photos
         horolab predict --ckpt_path runs/mine --input photos --accuracy 0.95    # a class, a group or (unsure)
         horolab predict --ckpt_path runs/mine --input photos --accuracy 0.95 --among Fruit --among Milk
+        horolab predict --ckpt_path runs/streets --input frames --accuracy 0.95 --protect pedestrian
         horolab predict --ckpt_path runs/mine --input photos --arrays probabilities,points
         horolab predict --ckpt_path runs/streets --data.test_split test         # a submission
 
@@ -49,7 +53,7 @@ def main(
         ckpt_path: A checkpoint, or the folder of a run.
         input: A file, or a folder, which is searched with the folders below it.
         output: The folder for the results. By default predictions/ and then the input's name.
-        threshold: Answer with the deepest node of the tree that is at least this probable, such as 0.9.
+        threshold: Climb from the class to the first node of the tree that is this probable, such as 0.9.
         decision: The most probable class, or the one with the least expected tree distance.
             By default as in training.
         max_size: For segmentation, shrink images to this longer side for the network. Masks keep the
@@ -57,6 +61,7 @@ def main(
         device: Such as cpu or cuda:1. By default a CUDA device if there is one.
         accuracy: Answer as specifically as is possible with this share of the answers right, such as 0.95.
         among: A class or group that can occur, if only some can. Repeat it, or give a list: [Fruit,Milk].
+        protect: A class that must not be missed: the accuracy holds for it by itself too. It can be repeated.
         trust_code: Import any code that the checkpoint names.
         columns: For scans, the float32 values of a point in .bin files. By default as in training, in KITTI
             or in nuScenes, whichever fits.
@@ -67,7 +72,7 @@ def main(
     """
     of_a_folder: dict[str, Any] = {"threshold": threshold, "accuracy": accuracy, "among": among, "flip": flip}
     of_a_folder |= {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
-    of_a_folder |= {"decision": decision, "device": device}
+    of_a_folder |= {"decision": decision, "device": device, "protect": protect}
     if input is None:
         for option, value in (of_a_folder | {"output": output, "arrays": arrays}).items():
             if value is not None:
@@ -85,6 +90,14 @@ def main(
     predictor = Predictor(ckpt_path, trust_code=trust_code, **of_a_folder)
     folder = output or Path("predictions", Path(input).expanduser().resolve().name)
     count = predictor.write(input, folder, arrays)
+    if accuracy is not None and not arrays:
+        model: Any = predictor.model
+        samples = model.calibration(among).samples
+        low, high = interval(accuracy, samples)
+        print(
+            f"Expect {100 * accuracy:g}% of the answers to be right (95% interval: {low:.1%} to {high:.1%})."
+        )
+        print(basis_line(model.calibrated.scores | {"calibration_samples": samples}))
     print(f"The predictions for {count:,} file{'s' * (count != 1)} are in {folder}")
     return 0
 

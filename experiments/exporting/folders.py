@@ -12,6 +12,18 @@ MARK = "horolab_task"
 """The key, in an export's JSON file, by which a later export knows that it may replace the files."""
 
 
+def usual_folder(checkpoint: Path) -> Path:
+    is_in_run = checkpoint.parent.name == "checkpoints"
+    return checkpoint.parents[1] / "export" if is_in_run else Path(f"{checkpoint.with_suffix('')}-export")
+
+
+def exports_of(checkpoint: Path) -> list[Path]:
+    """The folders of the ONNX exports in a checkpoint's run, or beside a checkpoint that lies elsewhere."""
+    folder = usual_folder(checkpoint)
+    found = (folder.parent if checkpoint.parent.name == "checkpoints" else folder).rglob("model.onnx")
+    return sorted(file.parent for file in found)
+
+
 def check_replaceable(folder: Path, weights: str, description: str) -> None:
     saved = folder / description
     ours = saved.is_file() and MARK.encode() in saved.read_bytes()

@@ -10,7 +10,6 @@ import torch
 
 import heads
 from datamodules.loaders import read_ahead
-from experiments.predict.familiarity import Familiarity
 from experiments.predict.scan_labeller import ScanLabeller
 from experiments.predict.segmenter import Segmenter
 from experiments.predict.task_predictors import Classifier, Embedder, TaskPredictor
@@ -39,12 +38,13 @@ class Predictor:
 
     Args:
         checkpoint: A checkpoint, or the folder of a run.
-        threshold: Answer with the deepest node of the tree that is at least this probable.
+        threshold: Climb from the class to the first node of the tree that is at least this probable.
         decision: The head's option of that name, in place of the one that it was trained with.
         max_size: For segmentation, the longest side that the network sees, in place of the run's.
         device: By default a CUDA device if there is one, else the CPU.
         accuracy: Answer as specifically as is possible with this share of the answers right, such as 0.95.
         among: The names of the only classes or groups that can occur.
+        protect: The names of classes, or of their groups, for each of which the accuracy is to hold too.
         trust_code: Import any code that the checkpoint names.
         columns: For scans, the float32 values of a point in .bin files. By default as in training, in KITTI
             or in nuScenes, whichever fits.
@@ -65,6 +65,7 @@ class Predictor:
         device: str | torch.device | None = None,
         accuracy: float | None = None,
         among: Among | None = None,
+        protect: Among | None = None,
         trust_code: bool = False,
         columns: int | None = None,
         intensity_scale: float | None = None,
@@ -78,20 +79,24 @@ class Predictor:
                 f"{checkpoint} is of the task {type(model).__name__}, whose inputs horolab cannot read.\n"
                 f"It predicts with {some((kind.__name__ for kind in PREDICTORS), 9)} and their subclasses."
             )
-        options: dict[str, Any] = {"threshold": threshold, "accuracy": accuracy, "among": among}
+        options: dict[str, Any] = {
+            "threshold": threshold,
+            "accuracy": accuracy,
+            "among": among,
+            "protect": protect,
+        }
         own = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
         for option, value in (options | own | {"decision": decision, "flip": flip}).items():
             if value is not None and option not in predictor.options:
                 raise InputError(f"{checkpoint} is of the task {model.name!r}, which takes no {option}.")
-        answering = calibrated = None
+        answering = None
         if isinstance(model, Supervised):
             if decision not in (None, model.head.decision):
                 with plugins.stored(sent_in(checkpoint), trust_code):
                     model.head = _with_decision(model, decision)
             if flip is not None:
                 model.use_flip(flip)
-            answering, calibrated = model.to(device).answering(**options), model.calibrated
-        self._familiarity = Familiarity(answering, calibrated)
+            answering = model.to(device).answering(**options)
         self._task = predictor(model.to(device), answering, **{k: v for k, v in own.items() if v is not None})
 
     def __call__(self, source: Any) -> Any:
@@ -100,8 +105,7 @@ class Predictor:
         It is a ``Prediction`` in classification, a ``Segmentation`` in segmentation, ``PointLabels``
         for a scan, and after pretraining the embedding, as a NumPy vector.
         """
-        with self._familiarity.checked():
-            return self._each(source, self._predict)
+        return self._each(source, self._predict)
 
     def arrays(self, source: Any, kinds: str | Sequence[str] = "all") -> Any:
         """A dict of NumPy arrays for one input, or a list of them for several.
@@ -128,8 +132,7 @@ class Predictor:
                 compute = partial(self._task.arrays, kinds)
                 self._task.write_arrays(output, self._results(files, problems, compute))
             else:
-                with self._familiarity.checked():
-                    self._task.write(output, list(files), self._results(files, problems, self._predict))
+                self._task.write(output, list(files), self._results(files, problems, self._predict))
         if problems:
             done = len(files) - len(problems)
             raise InputError(
@@ -188,9 +191,7 @@ class Predictor:
 
     @torch.no_grad()
     def _predict(self, samples: list[Any]) -> list[Any]:
-        results = self._task.predict(samples)
-        self._familiarity.note(len(samples))
-        return results
+        return self._task.predict(samples)
 
 
 def _with_decision(model: Supervised, decision: str | None) -> heads.Head:

@@ -1,5 +1,6 @@
 """What ``Predictor`` needs of each task, and the two tasks that have one result per image."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -28,7 +29,9 @@ from lightning_modules.prediction_files import (
     write_predictions,
 )
 
-ANSWER_OPTIONS = ("threshold", "decision", "accuracy", "among", "flip")
+ANSWER_OPTIONS = ("threshold", "decision", "accuracy", "among", "protect", "flip")
+UNFAMILIAR, FEWEST = 0.6, 20
+"""The mean novelty from which on a folder gets a warning, and the images that this takes on either side."""
 Arrays = dict[str, Any]
 Source = str | os.PathLike | Image.Image
 
@@ -130,7 +133,7 @@ class Classifier(_Cropping):
     def predict(self, samples: list[Tensor]) -> list[Prediction]:
         with self._as_trained():
             points = self.task.features({"image": self.batch(samples)})
-        return in_words(self.answering(points), self.answering)
+        return in_words(points, self.answering)
 
     def encode(self, samples: list[Tensor], with_features: bool) -> Iterable[tuple[Tensor, Tensor]]:
         with self._as_trained():
@@ -144,7 +147,17 @@ class Classifier(_Cropping):
         return autocast(self.task.device, "bf16-mixed" if is_half else "32-true")
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Prediction]]) -> None:
-        write_predictions(folder, results, with_best=self.answering.backs_off)
+        write_predictions(folder, results := list(results), with_best=self.answering.backs_off)
+        novelties = [answer.novelty for _, answer in results if answer.novelty is not None]
+        if (calibration := self.answering.calibration) and min(len(novelties), calibration.samples) >= FEWEST:
+            # The mean of the ranks is Mann and Whitney's statistic, with this standard error among equals.
+            mean, error = np.mean(novelties), ((1 / len(novelties) + 1 / calibration.samples) / 12) ** 0.5
+            if mean > max(UNFAMILIAR, 0.5 + 3 * error):
+                logging.getLogger("horolab").warning(
+                    f"These images' mean novelty is {mean:.2f}, where the calibration's have 0.5, "
+                    "so expect more wrong answers than promised.\nLabel some of them, and run "
+                    "`horolab calibrate RUN --data.root DIR` on those."
+                )
 
 
 class Embedder(_Cropping):

@@ -22,11 +22,12 @@ from datamodules.pretraining import bank_rows
 from experiments.config.trust import Trust
 from experiments.probing.settings import Settings
 from experiments.probing.subsets import low_shot_splits
-from experiments.runs.datasets import follow_groups, keep_unseen
+from experiments.runs.datasets import follow_groups
 from experiments.runs.devices import best_precision, choose_device
 from experiments.runs.features import FrozenEncoder
 from experiments.runs.folder import Run
 from experiments.runs.terminal import with_progress
+from experiments.runs.trained import keep_unseen
 from heads import Hierarchy, InputError
 from heads.prototypes import deferred
 from lightning_modules import Classification, Pretraining
@@ -72,7 +73,7 @@ class Probing:
         if self.run and self.is_runs_data:
             follow_groups(self.data, self.run)
         if self.run:
-            keep_unseen(self.data, self.run)
+            keep_unseen(self.data, self.run, [self.data.test_split])
         self.scored = self.data.unaugmented(self.data.test_split).images
         if self.scored.labels is None:
             raise InputError(f"{self.data.root} has no test labels. Leave --data.test_split out.")

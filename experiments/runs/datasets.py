@@ -1,6 +1,5 @@
 """The dataset of a run that exists, split as the run had it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from datamodules import DataModule
@@ -10,8 +9,6 @@ from experiments.config.trust import Trust, names_in
 from experiments.runs.folder import Run
 from experiments.runs.record import Record
 from heads._support.errors import InputError
-from lightning_modules import Pretraining
-from lightning_modules.checkpoints import locate
 
 
 def open_data_of(
@@ -31,7 +28,6 @@ def open_data_of(
         data = schema.open_data(schema.check({"data": config["data"] | known | (asked or {})}, trust))
     with suppress(InputError):  # Other data has groups of its own, and whatever needs them says so.
         follow_groups(data, run)
-    keep_unseen(data, run)
     return data
 
 
@@ -44,29 +40,3 @@ def follow_groups(data: DataModule, run: Run | None) -> None:
 def undivided(data: Config) -> Config:
     """The changes to a run's ``data`` for evaluating other data, of which no part is held out for a stage."""
     return {"final_share": 0.0, "group_by": None} if data.get("final_share") else {}
-
-
-def trained_digests(run: Run, later: tuple[Run, ...] = ()) -> set[str]:
-    """Of the labelled samples that ``run`` was trained on, and the runs that it started from."""
-    config = run.trained_config()
-    if config["task"] == Pretraining.name or run in later:
-        return set()
-    own = {item.digest for item in Record.read(run).items if item.split in ("train", "calibration")}
-    return own | inherited_digests(config, (*later, run))
-
-
-def inherited_digests(config: Config, later: tuple[Run, ...] = ()) -> set[str]:
-    """Of the samples that a run's starting weights have learned, as far as their runs are still there."""
-    with suppress(InputError):
-        if config["model"]["init_from"] and (start := Run.holding(locate(config["model"]["init_from"]))):
-            theirs = start.trained_config()
-            if config["model"].get("keep_head") or not theirs["model"].get("freeze_backbone"):
-                return trained_digests(start, later)
-            return set() if start in later else inherited_digests(theirs, (*later, start))
-    return set()
-
-
-def keep_unseen(data: DataModule, run: Run, splits: Sequence[str] = ("val", "test")) -> None:
-    """A run that ended on all its samples is evaluated on none of them, however they are named or split."""
-    if run.config_file.is_file() and run.trained_config()["data"].get("final_share"):
-        data.leave_out(trained_digests(run), splits)

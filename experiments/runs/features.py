@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import timm
@@ -39,7 +40,7 @@ class FrozenEncoder:
     top: Top | None = None
 
     def __post_init__(self) -> None:
-        self.backbone = self.task.get_submodule(self.task.kept_backbone).eval()
+        self.backbone: Any = self.task.get_submodule(self.task.kept_backbone).eval()
         self.on_cpu = self.task.device.type == "cpu"
         largest = CPU_BATCH if self.on_cpu else LARGEST_BATCH
         self.batch_size = self.data.eval_batch_size or min(self.data.batch_size, largest)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sized
 from contextlib import suppress
 from dataclasses import dataclass
@@ -126,19 +127,15 @@ def refuse_other_data(run: Run, data: DataModule) -> None:
         raise InputError("\n".join([f"The data has changed since {run.folder} began:", *changes, remedy]))
 
 
-def refuse_trained(run: Run, data: DataModule) -> None:
-    """Refuse to validate on the run's training samples, as other options for the split would."""
-    trained = {item.file: item for item in Record.read(run).items if item.split == "train"}
-    held_out = (item for item in (data.inventory() if trained else ()) if item.split == "val")
-    same = [
-        i.file
-        for i in held_out
-        if i.file in trained and trained[i.file].size == i.size and trained[i.file].digest in (None, i.digest)
-    ]
-    if same:
-        raise InputError(
-            f"{run.folder} was trained on samples of this validation split: {some(same)}.\n"
-            "The data or the options that split it have changed. Use them as the run had them."
+def name_conflicts(items: list[Item]) -> None:
+    """Warn of files that have the same contents and different labels."""
+    copies = defaultdict[str, dict[str, str]](dict)
+    for item in items:
+        if item.digest and item.label:
+            copies[item.digest].setdefault(item.label, item.file)
+    if conflicts := [" = ".join(files.values()) for files in copies.values() if len(files) > 1]:
+        logging.getLogger("horolab").warning(
+            f"These are the same file with different labels, of which one must be wrong: {some(conflicts)}."
         )
 
 

@@ -8,13 +8,18 @@ from tabulate import tabulate
 
 from heads._support.errors import some
 from heads.calibration import ACCURACIES, samples_needed
-from heads.calibration.evaluation import samples_to_cross_validate
-from lightning_modules.answers.calibrated import HEADLINE, figures_by_accuracy, is_about_answers, levels_in
-
-HELD_OUT = (
-    "The scores and the calibration come from photos that were held out until the last stage of training.\n"
-    "They are a cautious estimate: the final model has seen those photos too."
+from heads.calibration.evaluation import KINDS, samples_to_cross_validate
+from lightning_modules.answers.figures import (
+    HEADLINE,
+    figures_by_accuracy,
+    is_about_answers,
+    levels_in,
+    worst_first,
 )
+
+HELD_OUT = "The scores come from samples that were held out until the last stage of training."
+MOST_CLASSES, SOME_CLASSES = 20, 8
+"""With more than the most, only some classes are shown."""
 
 
 def format_scores(scores: dict[str, Any]) -> str:
@@ -32,31 +37,53 @@ def format_scores(scores: dict[str, Any]) -> str:
     return "\n".join([*lines, *(_answers(scores) if "calibrated_on" in scores else [])])
 
 
-def _answers(scores: dict[str, Any]) -> list[str]:
-    samples, own = scores["calibration_samples"], scores["cross_validated"]
-    lines = ["", f"Calibrated on {scores['calibrated_on']}: {samples:,} sample{'s' * (samples != 1)}."]
+def basis_line(scores: dict[str, Any]) -> str:
+    """What the promise of a calibration with these scores rests on, and how far it goes."""
+    reach = "It is a guarantee for data that is drawn like those."
     if scores["calibration_is_random"]:
-        lines.append(
-            "If near-duplicates lie on both sides of that draw, this is too hopeful: see --data.group_by."
-        )
-    if figures := figures_by_accuracy(scores):
-        lines.append(
-            f"What `horolab predict --accuracy` gives{', cross-validated' if own else ' on this split'}:"
-        )
-        lines.append(textwrap.indent(_table(figures), "  "))
-    if lacking := [accuracy for accuracy in ACCURACIES if accuracy not in figures]:
-        needed, checked = samples_needed(lacking[0]), samples_to_cross_validate(lacking[0])
-        more = f", and {checked} to cross-validate" if own else ""
-        lines.append(f"An accuracy of {lacking[0]} needs {needed} calibration samples{more}.")
-    worst = [
-        f"{row['class']} {row['right']:.0%} of {row['count']:,}" for row in scores.get("worst_classes", [])
-    ]
+        reach = "It is too hopeful if near-duplicates lie on both sides of that draw: see --data.group_by."
+    elif scores.get("calibration_is_estimate"):
+        reach = "It is a cautious estimate, not a guarantee."
+    count, unit = scores["calibration_samples"], scores.get("calibration_unit", "samples")
+    samples = f"{count:,} {unit if count > 1 else unit[:-1]}"
+    return f"The promise rests on {samples} ({scores['calibrated_on']}). {reach}"
+
+
+def _answers(scores: dict[str, Any]) -> list[str]:
+    lines, figures, own = [""], figures_by_accuracy(scores), scores["cross_validated"]
+    if figures:
+        lines += ["What `horolab predict --accuracy` gives:", textwrap.indent(_table(figures), "  ")]
+    if counts := scores.get("answers_per_class"):
+        shown = worst_first(counts)[: SOME_CLASSES if len(counts) > MOST_CLASSES else None]
+        rows = [[name, *(counts[name][kind] for kind in KINDS)] for name in shown]
+        rest = f" (metrics.json has all {len(counts):,})" * (len(shown) < len(counts))
+        table = tabulate(rows, ["class", *KINDS], "plain", intfmt=",", disable_numparse=[0])
+        lines += [
+            f"The answers at {HEADLINE} for each class, the worst first{rest}:",
+            textwrap.indent(table, "  "),
+        ]
     confused = [f"{row['true']} as {row['predicted']} ({row['count']:,})" for row in scores["most_confused"]]
-    lines += [_paragraph(f"Least often right at {HEADLINE}: ", worst)] if worst else []
     lines += [_paragraph("Most confused: ", confused)] if confused else []
     if scores["missing_classes"]:
         lines.append(f"Not in this split, so nothing is known of them: {some(scores['missing_classes'], 8)}.")
-    return [*lines, ""]
+    if lacking := [accuracy for accuracy in ACCURACIES if accuracy not in figures]:
+        needed, checked = samples_needed(lacking[0]), samples_to_cross_validate(lacking[0])
+        more = f", and {checked} to cross-validate" if own else ""
+        unit = scores.get("calibration_unit", "samples")
+        lines.append(
+            f"An accuracy of {lacking[0]} needs {needed} {unit}{more}. `horolab calibrate` takes others."
+        )
+    lines.append("")
+    accuracy, where = (
+        HEADLINE if HEADLINE in figures else ACCURACIES[0],
+        "in cross-validation" if own else "here",
+    )
+    if "right_low" in (found := figures.get(accuracy, {})):
+        lines.append(
+            f"Asked for {accuracy:.0%}, {found['right']:.1%} of the answers are right {where} "
+            f"(95% interval: {found['right_low']:.1%} to {found['right_high']:.1%})."
+        )
+    return [*lines, basis_line(scores), ""]
 
 
 def _table(figures: dict[float, dict[str, Any]]) -> str:

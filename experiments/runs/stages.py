@@ -9,26 +9,27 @@ from filelock import FileLock
 from lightning import Trainer
 
 from datamodules import ClassificationData, DataModule
+from datamodules.dense import DenseData
 from datamodules.encoded import EncodedData
+from datamodules.holding_out import HoldingOut
 from datamodules.images import ImageSet
-from datamodules.images.similar import similar_groups
+from datamodules.images.similar import similar_frames, similar_groups
 from datamodules.rows import Rows
 from experiments.backups import restore
-from experiments.runs.datasets import follow_groups, inherited_digests
+from experiments.runs.datasets import follow_groups
 from experiments.runs.features import encoder_for
 from experiments.runs.folder import Run
 from experiments.runs.planning import Plan
-from experiments.runs.record import Record, data_changes, refuse_other_data
+from experiments.runs.record import Record, data_changes, name_conflicts, refuse_other_data
 from experiments.runs.score_lines import HELD_OUT
-from experiments.runs.terminal import is_first_rank, say
+from experiments.runs.terminal import is_first_rank, say, with_progress
+from experiments.runs.trained import SPLITTING, inherited_digests
 from experiments.runs.tuning import FrozenStart, choose_blocks, fit_head
 from heads._support.errors import InputError
 from lightning_modules.callbacks.checkpointing import KeepBest
 from lightning_modules.callbacks.watching import Watcher
 from lightning_modules.checkpoints import read_checkpoint
 from lightning_modules.task import FinalStage
-
-_SPLITTING = ("final_share", "val_fraction", "holdout", "group_by", "split_seed")
 
 
 class Stages:
@@ -57,6 +58,11 @@ class Stages:
         if earlier and data.final_share:  # The starting run may be gone by now.
             trained |= {item.digest for item in Record.read(earlier).items if item.split == "train"}
         data.hold_out(True, trained)
+        if self._lacks_val() and not (earlier or trained or data.final_share or data.awaits_groups):
+            raise InputError(
+                f"Every validation {data.sample} in {data.root} is a copy of a training {data.sample}.\n"
+                "Remove the copies. Without a validation split, one is drawn."
+            )
         if not (is_first_rank() or data.awaits_groups):
             return
         run.folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +74,8 @@ class Stages:
                 self._find_groups()
             restore(run.samples_file)
             if not (run.begun and Record.read(run).items):
-                Record.of(data, plan.config).write(run)
+                (record := Record.of(data, plan.config)).write(run)
+                name_conflicts(record.items)
 
     def run(self) -> dict[str, Any]:
         """The run's scores."""
@@ -85,7 +92,7 @@ class Stages:
         changes = data_changes(origin, self.data) if origin else []
         if self.final:
             then, now = origin.trained_config()["data"] if origin else {}, self.plan.config["data"]
-            if changes or any(then.get(option, ...) != now.get(option) for option in _SPLITTING):
+            if changes or any(then.get(option, ...) != now.get(option) for option in SPLITTING):
                 raise InputError(
                     f"{self.plan.checkpoint} was trained on its held-out samples too, so it can go on "
                     "only from its run's folder, with the same data and splits.\n"
@@ -98,15 +105,29 @@ class Stages:
         data = self.data
         with suppress(InputError):  # A start that failed may have left those of other images.
             follow_groups(data, self.plan.run)
-        if data.awaits_groups:
+        if not data.awaits_groups:
+            return
+        share = min(data.holdout or 1, data.val_fraction)
+        if isinstance(data, DenseData):
+            outlines = with_progress(
+                data.outlines(), len(files := data.training_files()), "Finding look-alikes"
+            )
+            data.use_groups(similar_frames(files, outlines, share))
+        else:
             encoder = encoder_for(self.task, data, self.trainer, self.plan.caches_features)
-            share = min(data.holdout or 1, data.val_fraction)
             data.use_groups(similar_groups(data.found.train, encoder.feature_rows(data.found.train), share))
+
+    def _lacks_val(self) -> bool:
+        return (
+            isinstance(self.data, HoldingOut)
+            and bool(self.data.classes)
+            and "val" not in self.data.split_sizes()
+        )
 
     def _without_held_out(self) -> None:
         task, data, trainer = self.task, self.data, self.trainer
-        if isinstance(data, ClassificationData) and "val" not in data.split_sizes():
-            say("Too few photos are new to this model to be held out. `horolab calibrate` takes others.")
+        if self._lacks_val():
+            say(f"Too few {data.sample}s are new to this model to be held out. Use `horolab calibrate`.")
             trainer.limit_val_batches = 0
         if self.plan.tunes_blocks and not self.plan.checkpoint:
             self._fit_head()
@@ -124,13 +145,13 @@ class Stages:
         task, trainer = self.task, self.trainer
         self.data.hold_out(False)
         if not checkpoint:
-            task.begin_final_stage(stage)
+            task.final_stage = stage
             if self.plan.tunes_blocks and not task.tuned_blocks:
                 self._fit_head()
         (epochs, limit), (first_epochs, first_limit) = self._length(), stage.length
         longer = max(epochs / first_epochs, limit / stage.step if limit > first_limit else 0)
         steps = math.ceil(self.data.final_share * stage.step * longer)
-        say(f"Training on all {self.data.split_sizes()['train']:,} {self.data.labelled} for {steps:,} steps.")
+        say(f"Training on all {self.data.split_sizes()['train']:,} {self.data.sample}s for {steps:,} steps.")
         trainer.fit_loop.max_epochs, trainer.fit_loop.epoch_loop.max_steps = -1, stage.step + steps
         trainer.callbacks = [  # type: ignore[attr-defined]
             callback

@@ -15,15 +15,16 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from datamodules import DataModule
 from experiments.backups import has_changed, restore
 from experiments.config.schema import Schema
-from experiments.runs.datasets import follow_groups, keep_unseen
+from experiments.runs.datasets import follow_groups
 from experiments.runs.devices import device_line, memory_advice
 from experiments.runs.folder import Run
 from experiments.runs.identity import placed, places
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.record import refuse_other_data, refuse_trained
+from experiments.runs.record import refuse_other_data
 from experiments.runs.score_lines import format_scores
 from experiments.runs.stages import Stages
 from experiments.runs.terminal import is_first_rank, quiet, say
+from experiments.runs.trained import keep_unseen
 from experiments.runs.trainer import build_trainer
 from heads._support.atomic import is_refusal, refusals_explained
 from heads._support.errors import InputError, lack_of_memory, some
@@ -113,9 +114,8 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
             built = schema.build(plan.config | {"model": model})
     if plan.checkpoint and plan.command != "fit":
         follow_groups(built.data, origin := Run.holding(plan.checkpoint) or plan.run)
-        if plan.command == "validate" or (plan.command == "test" and built.data.test_split == "val"):
-            refuse_trained(origin, built.data)
-        keep_unseen(built.data, origin)
+        if plan.command != "predict":  # A submission has every sample.
+            keep_unseen(built.data, origin, ["val" if plan.command == "validate" else built.data.test_split])
     trainer = build_trainer(built.trainer, plan, built.model, built.data, saved.get("global_step", 0))
     return built.model, built.data, trainer
 

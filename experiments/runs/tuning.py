@@ -27,7 +27,7 @@ HEAD_BATCH, HEAD_STEPS, HEAD_PASSES = 256, 600, 12
 
 def choose_blocks(task: Classification, data: ClassificationData, trainer: Trainer, is_auto: bool) -> None:
     """Say how long the run will take and, if ``is_auto``, tune no more blocks than its budget allows."""
-    wanted, photos = task.tuned_blocks, len(data.found.train)
+    wanted, photos = task.tuned_blocks or 0, len(data.found.train)
     encoding, tuning, token_bytes = _costs(task, data, trainer)
     visits = _visits(data, trainer)
     count, reason = wanted, ""
@@ -110,7 +110,8 @@ class FrozenStart(Callback):
 def _costs(task: Classification, data: ClassificationData, trainer: Trainer) -> tuple[float, float, int]:
     """For one photo: the seconds to encode it and to train on it, and the bytes of its tokens."""
     side, task = data.preprocessing["image_size"], task.to(trainer.strategy.root_device)
-    backbone, images = task.backbone.eval(), torch.zeros(CPU_BATCH // 2, 3, side, side, device=task.device)
+    backbone: Any = task.backbone.eval()
+    images = torch.zeros(CPU_BATCH // 2, 3, side, side, device=task.device)
 
     def seconds(work: Any) -> float:
         """The better of two tries, of which the first sets up kernels. ``item`` waits for a GPU."""

@@ -1,8 +1,24 @@
 """What a task reads of its DataModule. It lives here because neither's package may import the other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Source(NamedTuple):
+    """What a calibration rests on.
+
+    Attributes:
+        description: Where the samples come from. A checkpoint keeps it, so it names no file and no path.
+        is_random: Whether they were drawn one by one from the training data, whose near copies they may be.
+        is_estimate: Whether they were made harder than new data, or were then trained on.
+        unit: What counts as one sample, in the plural.
+    """
+
+    description: str = "the validation split"
+    is_random: bool = False
+    is_estimate: bool = False
+    unit: str = "samples"
 
 
 class TaskData:
@@ -16,7 +32,11 @@ class TaskData:
     validation_source: str = "the validation split"
     """Where the validation samples come from, as a phrase such as "the folder val/"."""
     validation_is_random: bool = False
-    """Whether they were drawn one by one from the training data, so that near copies lie on both sides."""
+    test_split: str = "val"
+
+    def counted(self, splits: Sequence[str]) -> tuple[Source, list[str] | None]:
+        """The ``Source`` of ``val`` and, if some samples of ``splits`` count as one, each one's group."""
+        return Source(self.validation_source, self.validation_is_random), None
 
     @cached_property
     def tree(self) -> dict[str, Any] | None:

@@ -7,9 +7,9 @@ import base64
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,17 @@ from heads._support.atomic import write
 from heads._support.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
 from heads._support.errors import InputError
 from heads.calibration.model_scores import Scores, some_rows
-from heads.calibration.paths import Among, Paths, classes_among, flat_tree, paths_of
-from heads.calibration.risk import least_threshold, row_weights, samples_needed
+from heads.calibration.paths import (
+    TIE,
+    Among,
+    NodeAnswers,
+    Paths,
+    classes_among,
+    classes_named,
+    flat_tree,
+    paths_of,
+)
+from heads.calibration.risk import check_samples, least_threshold, row_weights
 from heads.calibration.temperature import fit_temperature
 from heads.hierarchy import Hierarchy
 from heads.signatures import check_positive
@@ -27,21 +36,8 @@ from heads.signatures import check_positive
 FORMAT_VERSION = 1
 TEMPERATURE_SCORES, TEMPERATURE_ROWS = 2**20, 1000
 """One number needs few samples: the temperature is fitted on that many scores or rows, whichever is more."""
-TIE = 1e-5
-"""Log-odds this close to a threshold do not exceed it. Equal scores round differently in another batch or
-runtime, and a model with few distinct scores has many rows that equal the threshold."""
-
-
-class NodeAnswers(NamedTuple):
-    """One value for each row of scores, in tensors if the scores were a tensor and else in NumPy arrays.
-
-    Attributes:
-        node: The answer, an index into the tree's ``names``. A class's node is its label.
-        probability: That of ``node``: the sum of the calibrated probabilities of its classes.
-    """
-
-    node: Any
-    probability: Any
+BLUR = 1 / 32
+"""The step in log-odds to which ``anonymous`` rounds. It makes about 0.06% more of the answers right."""
 
 
 @dataclass(eq=False, repr=False)
@@ -77,8 +73,9 @@ class Calibration:
     mistakes: dict[str, np.ndarray]
     """Of each wrong row: its ``weight``, and the log-odds of its ``class`` and highest wrong ``node``."""
     kept: dict[str, np.ndarray]
-    """Some rows of ``fit``'s arguments, on which ``among`` calibrates again."""
+    """Some rows of ``fit``'s arguments, on which ``among`` and ``protect`` calibrate again."""
     _thresholds: dict[tuple[float, bool], float] = field(default_factory=dict, init=False)
+    _floors: dict[tuple[float, int], float] = field(default_factory=dict, init=False)
     _latest_among: "Calibration | None" = field(default=None, init=False)
 
     @classmethod
@@ -93,6 +90,7 @@ class Calibration:
         among: Among | None = None,
         temperature: float | None = None,
         keep: int = 2**22,
+        unknown: bool = False,
     ) -> "Calibration":
         """Calibrate on labelled samples that the model was not trained on.
 
@@ -106,28 +104,31 @@ class Calibration:
             predicted: (N,) classes at which the answers start, if not at the highest score.
             among: Calibrate for these classes or groups only, on their samples.
             temperature: Use this one instead of fitting one.
-            keep: How many scores to keep for a later ``among``, in randomly chosen whole rows.
+            keep: How many scores to keep for a later ``among`` or ``protect``, in randomly chosen whole rows.
+            unknown: Allow samples of classes that the model lacks. The label of one is the node of the lowest
+                group of ``tree`` that it belongs in, or of the root.
         """
         table = Scores(scores)
         tree = flat_tree(range(table.width)) if tree is None else tree
         _check_width(table, tree)
-        given = {"labels": table.classes(labels, "labels"), "groups": table.groups(groups)}
+        labels = table.classes(labels, "labels", len(tree.names) if unknown else None)
+        given = {"labels": labels, "groups": table.groups(groups)}
         if predicted is not None:
             given["predicted"] = table.classes(predicted, "predicted classes")
         classes = classes_among(tree, among)
         paths = paths_of(tree, classes)
-        truth = paths.columns[given["labels"]]
-        used = np.flatnonzero(truth >= 0)
-        if not len(used):
+        is_used = (paths.sizes == paths_of(tree, classes_among(tree, None)).sizes)[labels]
+        truth, used = paths.columns[labels], np.flatnonzero(is_used)
+        if not len(known := np.flatnonzero(truth >= 0)):
             raise InputError(f"No calibration sample is of any of the {len(classes)} classes to answer with.")
         if temperature is None:
-            rows = some_rows(used, max(TEMPERATURE_SCORES // table.width, TEMPERATURE_ROWS))
+            rows = some_rows(known, max(TEMPERATURE_SCORES // table.width, TEMPERATURE_ROWS))
             temperature = fit_temperature(table.read(rows, paths.classes)[0], truth[rows])
         temperature = check_positive("temperature", temperature)
 
         weights = np.zeros(table.count)
         weights[used] = row_weights(given["groups"][used])
-        found = _mistakes(table, paths, temperature, given.get("predicted"), truth, weights)
+        found = _mistakes(table, paths, temperature, given.get("predicted"), labels, weights)
         mistakes = dict(
             zip(("node", "class", "weight"), map(np.concatenate, zip(*found, strict=True)), strict=True)
         )
@@ -144,22 +145,25 @@ class Calibration:
         return paths_of(self.tree, self.classes)
 
     def answer(
-        self, scores: Any, accuracy: float = 0.95, among: Among | None = None, *, predicted: Any = None
+        self,
+        scores: Any,
+        accuracy: float = 0.95,
+        among: Among | None = None,
+        *,
+        predicted: Any = None,
+        protect: Among | None = None,
     ) -> NodeAnswers:
         """The answers for (N, K) ``scores``, of which a share ``accuracy`` is expected to be right.
 
         Args:
             among: The names of the classes or groups that can occur. See ``restricted``.
             predicted: As in ``fit``, and needed if it was given there.
+            protect: The names of classes, or of their groups, for each of which the promise is to hold too.
         """
         if among is not None:
-            return self.restricted(among).answer(scores, accuracy, predicted=predicted)
-        threshold, table = self.threshold(accuracy), self.read(scores)
-        node, log_odds = np.empty(table.count, np.int64), np.empty(table.count)
-        for rows, nodes, odds in self.climbs(table, predicted):
-            place = np.arange(len(odds)), (odds > threshold).argmax(1)
-            node[rows], log_odds[rows] = nodes[place], odds[place]
-        return NodeAnswers(table.like(node), table.like(probability_of(log_odds)))
+            return self.restricted(among).answer(scores, accuracy, predicted=predicted, protect=protect)
+        threshold, floors, table = self.threshold(accuracy), self.floors(protect, accuracy), self.read(scores)
+        return self.paths.answers(table, self._starts(table, predicted), self.temperature, threshold, floors)
 
     def probabilities(self, scores: Any) -> Any:
         """The calibrated probabilities of the classes, (N, K)."""
@@ -185,22 +189,44 @@ class Calibration:
                     f"None of the {len(self.kept['labels']):,} samples that the calibration kept is of those "
                     "classes.\nGive among to Calibration.fit, which then uses every sample that has them."
                 )
-            self._latest_among = self.fit(tree=self.tree, among=classes, **self.kept)  # type: ignore[arg-type]
+            self._latest_among = self.fit(tree=self.tree, among=classes, unknown=True, **self.kept)  # type: ignore[arg-type]
             self._latest_among.takes_probabilities = self.takes_probabilities
         return self._latest_among
 
     def threshold(self, accuracy: float, flat: bool = False) -> float:
         """The log-odds that an answer must exceed; with ``flat``, if it is either a class or the root."""
-        if self.samples < (needed := samples_needed(accuracy)):
-            some = "" if len(self.classes) == len(self.tree.classes) else " of the chosen classes"
-            raise InputError(
-                f"An accuracy of {accuracy:g} needs at least {needed:,} calibration samples{some}; there "
-                f"are {self.samples:,}.\nCalibrate on more labelled data, or ask for a lower accuracy."
-            )
+        is_whole = len(self.classes) == len(self.tree.classes)
+        check_samples(accuracy, self.samples, "" if is_whole else " of the chosen classes")
         if (accuracy, flat) not in self._thresholds:
             odds, weights = self.mistakes["class" if flat else "node"], self.mistakes["weight"]
             self._thresholds[accuracy, flat] = least_threshold(odds, weights, self.samples, accuracy) + TIE
         return self._thresholds[accuracy, flat]
+
+    def floors(self, protect: Among | None, accuracy: float) -> dict[int, float]:
+        """For each protected class, the log-probability that a share ``accuracy`` of its samples reach."""
+        labels = () if protect is None else classes_named(self.tree, protect, "protect")
+        for label in (label for label in labels if (accuracy, label) not in self._floors):
+            if label not in self.classes:
+                raise InputError(f"protect has {self.tree.names[label]!r}, which among leaves out.")
+            rows = np.flatnonzero(self.kept["labels"] == label)
+            groups = self.kept["groups"][rows]
+            check_samples(accuracy, samples := len(np.unique(groups)), f" of {self.tree.names[label]!r}")
+            logits = Scores(self.kept["scores"], False).read(rows, self.paths.classes)[0]
+            doubts = -self.paths.log_probability(logits, label, self.temperature)
+            self._floors[accuracy, label] = (
+                -least_threshold(doubts, row_weights(groups), samples, accuracy) - TIE
+            )
+        return {label: self._floors[accuracy, label] for label in labels}
+
+    def anonymous(self) -> "Calibration":
+        """With no kept rows, and only a histogram of the mistakes. Its thresholds are rounded up."""
+        parts = []
+        for name in ("node", "class"):
+            edges, bins = np.unique(np.ceil(self.mistakes[name] / BLUR) * BLUR, return_inverse=True)
+            part = dict.fromkeys(("node", "class"), np.full(len(edges), -np.inf))
+            parts.append(part | {name: edges, "weight": np.bincount(bins, self.mistakes["weight"])})
+        mistakes = {name: np.concatenate([part[name] for part in parts]) for name in self.mistakes}
+        return replace(self, mistakes=mistakes, kept={name: rows[:0] for name, rows in self.kept.items()})
 
     def read(self, scores: Any) -> Scores:
         """``scores``, which must have the form of those that were given to ``fit``."""
@@ -208,16 +234,15 @@ class Calibration:
         _check_width(table, self.tree)
         return table
 
-    def climbs(self, table: Scores, predicted: Any) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Some rows at a time: their place, the nodes of each one's path upwards, and those' log-odds."""
+    def climbs(
+        self, table: Scores, predicted: Any
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+        return self.paths.climbs(table, self._starts(table, predicted), self.temperature)
+
+    def _starts(self, table: Scores, predicted: Any) -> np.ndarray | None:
         if (predicted is not None) != self.takes_predicted:
             raise InputError("Give predicted both when fitting and when answering, or in neither.")
-        if predicted is not None:
-            predicted = table.classes(predicted, "predicted classes")
-        paths = self.paths
-        for rows, logits, best in table.chunks(paths.classes):
-            start = paths.start(best, None if predicted is None else predicted[rows])
-            yield rows, paths.nodes[start], paths.log_odds(logits, best, start, self.temperature)
+        return None if predicted is None else table.classes(predicted, "predicted classes")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, which JSON and a checkpoint can hold."""
@@ -257,23 +282,19 @@ class Calibration:
         return f"Calibration({len(self.classes):,} classes, {self.samples:,} samples)"
 
 
-def probability_of(log_odds: np.ndarray) -> np.ndarray:
-    return (1 / (1 + np.exp(-log_odds))).astype(np.float32)
-
-
 def _mistakes(
     table: Scores,
     paths: Paths,
     temperature: float,
     predicted: np.ndarray | None,
-    truth: np.ndarray,
+    labels: np.ndarray,
     weights: np.ndarray,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     for rows, logits, best in table.chunks(paths.classes):
         start = paths.start(best, None if predicted is None else predicted[rows])
-        wrong = np.flatnonzero((start != truth[rows]) & (truth[rows] >= 0))
+        wrong = np.flatnonzero((paths.classes[start] != labels[rows]) & (weights[rows] > 0))
         odds = paths.log_odds(logits[wrong], best[wrong], start[wrong], temperature)
-        first_right = paths.holds(paths.nodes[start[wrong]], truth[rows][wrong, None]).argmax(1)
+        first_right = paths.holds(paths.nodes[start[wrong]], labels[rows][wrong, None]).argmax(1)
         yield odds[np.arange(len(wrong)), first_right - 1], odds[:, 0].copy(), weights[rows][wrong]
 
 

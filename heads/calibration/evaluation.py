@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from heads._support.errors import InputError
-from heads.calibration.conformal import Calibration, probability_of
+from heads.calibration.conformal import Calibration
 from heads.calibration.model_scores import Scores
-from heads.calibration.paths import Paths, flat_tree, paths_of
-from heads.calibration.risk import row_weights, samples_needed
+from heads.calibration.paths import Paths, flat_tree, paths_of, probability_of
+from heads.calibration.risk import interval, row_weights, samples_needed
 from heads.hierarchy import Hierarchy
 
 ACCURACIES = (0.9, 0.95, 0.99)
 FOLDS = 5
 BINS = 15
+KINDS = ("named", "group", "unsure", "wrong")
 
 Outcomes = dict[Any, np.ndarray]
 """For each row its ``class`` and ``confidence``, and its answer under each key ``(accuracy, flat)``."""
@@ -30,6 +31,7 @@ def evaluate(
     *,
     groups: Any = None,
     predicted: Any = None,
+    unknown: bool = False,
 ) -> dict[str, Any]:
     """The figures of ``calibration`` on samples that it was not fitted on. The arguments are as in ``fit``.
 
@@ -38,16 +40,19 @@ def evaluate(
         ``answers``. That maps each accuracy for which the calibration has enough samples to:
 
         - ``right``: the share of answers that are the true class or a group above it;
+        - ``right_low``, ``right_high``: its 95% interval;
         - ``unsure``: the share of answers that rule out no class, which count as right;
         - ``right_of_given``: the share of the other answers that are right, or None if there are none;
         - ``levels``: the shares of answers that are a ``class`` and a group of ``level1`` (the widest), ...;
         - ``specificity``: the mean of ``1 − log(classes under the answer) / log(all classes)``;
         - ``flat_specificity``: the same if each answer must be a class or unsure;
-        - ``right_per_class``: ``right`` by the name of the true class, for the classes that occur.
+        - ``right_per_class``: ``right`` by the name of the true class, for the classes that occur;
+        - ``per_class``: for those, how many rows are ``named``, given a ``group``, ``unsure`` and ``wrong``.
     """
     table = calibration.read(scores)
-    labels, paths = table.classes(labels, "labels"), calibration.paths
-    if not len(labels) or (paths.columns[labels] < 0).any():
+    paths = calibration.paths
+    labels = table.classes(labels, "labels", len(paths.tree.names) if unknown else None)
+    if not len(labels) or not paths.sizes[labels].all():
         raise InputError("Expected one sample or more, all of the classes that the calibration answers with.")
     accuracies = [accuracy for accuracy in accuracies if samples_needed(accuracy) <= calibration.samples]
     outcomes = _outcomes(calibration, table, predicted, accuracies)
@@ -62,14 +67,18 @@ def cross_validate(
     *,
     groups: Any = None,
     predicted: Any = None,
+    unknown: bool = False,
 ) -> dict[str, Any]:
     """The figures of ``evaluate``, with each fifth of the samples answered by a calibration on the rest."""
     table = Scores(scores)
-    labels, groups = table.classes(labels, "labels"), table.groups(groups)
+    tree = flat_tree(range(table.width)) if tree is None else tree
+    labels, groups = (
+        table.classes(labels, "labels", len(tree.names) if unknown else None),
+        table.groups(groups),
+    )
     predicted = None if predicted is None else table.classes(predicted, "predicted classes")
     if (samples := len(np.unique(groups))) < 2:
         raise InputError(f"Cross-validation needs two samples or more; there are {samples}.")
-    tree = flat_tree(range(table.width)) if tree is None else tree
     accuracies = [accuracy for accuracy in accuracies if samples_to_cross_validate(accuracy) <= samples]
     folds = (np.random.default_rng(0).permutation(samples) % FOLDS)[groups]
     parts = []
@@ -77,7 +86,13 @@ def cross_validate(
         held = folds == fold
         start, held_start = (None, None) if predicted is None else (predicted[~held], predicted[held])
         calibration = Calibration.fit(
-            table.values[~held], labels[~held], tree, groups=groups[~held], predicted=start, keep=0
+            table.values[~held],
+            labels[~held],
+            tree,
+            groups=groups[~held],
+            predicted=start,
+            keep=0,
+            unknown=unknown,
         )
         parts.append(_outcomes(calibration, calibration.read(table.values[held]), held_start, accuracies))
     order, paths = np.argsort(folds, kind="stable"), paths_of(tree, tuple(range(table.width)))
@@ -93,7 +108,7 @@ def _outcomes(
     calibration: Calibration, table: Scores, predicted: Any, accuracies: Sequence[float]
 ) -> Outcomes:
     parts = []
-    for _, nodes, odds in calibration.climbs(table, predicted):
+    for _, _, nodes, odds in calibration.climbs(table, predicted):
         part: Outcomes = {"class": nodes[:, 0], "confidence": probability_of(odds[:, 0])}
         for accuracy in accuracies:
             steps = (odds > calibration.threshold(accuracy)).argmax(1)
@@ -117,7 +132,7 @@ def _figures(
     forks = [node for node in np.unique(paths.nodes[:, 1:]).tolist() if node != paths.top]
     for depth, node in sorted(((len(tree.path(node)) - 1, node) for node in forks), reverse=True):
         levels[f"level{depth}"].append(node)
-    counts = np.bincount(labels)
+    occurring = np.unique(labels[labels < len(tree.classes)]).tolist()
 
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=weights))
@@ -125,16 +140,25 @@ def _figures(
     answers = {}
     for accuracy in accuracies:
         nodes = outcomes[accuracy, False]
-        right, given = paths.holds(nodes, paths.columns[labels]), nodes != paths.top
-        hits = np.bincount(labels, right)
+        right, given = paths.holds(nodes, labels), nodes != paths.top
+        counts = np.zeros((len(tree.names), len(KINDS)), np.int64)
+        np.add.at(counts, (labels, np.select([~right, ~given, nodes != labels], [3, 2, 1])), 1)
+        low, high = interval(mean(right), len(np.unique(groups)))
         answers[accuracy] = {
             "right": mean(right),
+            "right_low": low,
+            "right_high": high,
             "unsure": mean(~given),
             "right_of_given": mean(right & given) / mean(given) if given.any() else None,
             "levels": {name: mean(np.isin(nodes, members)) for name, members in levels.items()},
             "specificity": mean(specificity[nodes]),
             "flat_specificity": mean(specificity[outcomes[accuracy, True]]),
-            "right_per_class": {tree.names[k]: float(hits[k] / counts[k]) for k in np.flatnonzero(counts)},
+            "right_per_class": {
+                tree.names[k]: float(counts[k, :3].sum() / counts[k].sum()) for k in occurring
+            },
+            "per_class": {
+                tree.names[k]: dict(zip(KINDS, counts[k].tolist(), strict=True)) for k in occurring
+            },
         }
     confidence = outcomes["confidence"].astype(np.float64)
     bins = np.minimum(confidence * BINS, BINS - 1).astype(np.int64)

@@ -78,17 +78,17 @@ class Scores:
             )
         return array
 
-    def classes(self, values: Any, name: str) -> np.ndarray:
-        """``values`` as the index of a class for each row."""
-        array = self.column(values, name)
+    def classes(self, values: Any, name: str, nodes: int | None = None) -> np.ndarray:
+        """``values`` as the index of a class for each row, or as that of one of so many ``nodes``."""
+        array, count = self.column(values, name), nodes or self.width
         if array.size and array.dtype.kind not in "iub":
             raise InputError(
                 f"The {name} are {array.dtype}, such as {array.tolist()[0]!r}; expected integers that "
                 "index the columns of the scores."
             )
-        if len(bad := np.flatnonzero((array < 0) | (array >= self.width))):
+        if len(bad := np.flatnonzero((array < 0) | (array >= count))):
             raise InputError(
-                f"Row {bad[0]} of the {name} is {array[bad[0]]}, but the classes are 0 to {self.width - 1}.\n"
+                f"Row {bad[0]} of the {name} is {array[bad[0]]}, but the classes are 0 to {count - 1}.\n"
                 "Leave out the rows that have no class."
             )
         return array.astype(np.int64)

@@ -2,18 +2,35 @@
 
 import difflib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from heads._support.errors import InputError, some
 from heads._support.names import fold, stem
+from heads.calibration.model_scores import Scores
 from heads.calibration.temperature import exponentiate
 from heads.hierarchy import Hierarchy
 
 Among = Iterable[str | int] | str
+TIE = 1e-5
+"""Log-odds this close to a threshold count as equal to it. Equal scores round differently in another batch or
+runtime, and a model with few distinct scores has many rows that equal the threshold."""
+
+
+class NodeAnswers(NamedTuple):
+    """One value for each row of scores, in tensors if the scores were a tensor and else in NumPy arrays.
+
+    Attributes:
+        node: The answer, an index into the tree's ``names``. A class's node is its label.
+        probability: That of ``node``: the sum of the calibrated probabilities of its classes.
+    """
+
+    node: Any
+    probability: Any
 
 
 class Paths:
@@ -24,12 +41,13 @@ class Paths:
     Attributes:
         nodes: (columns, steps): each path from its class upwards. Short ones repeat their top.
         top: The lowest node that holds all of the classes.
+        columns: Each node's column, or -1 if it is a group or a class that is cut off.
         sizes: How many of the classes each node of the tree holds.
     """
 
     def __init__(self, tree: Hierarchy, classes: tuple[int, ...]) -> None:
         self.tree, self.classes = tree, np.array(classes)
-        self.columns = np.full(len(tree.classes), -1)
+        self.columns = np.full(len(tree.names), -1)
         self.columns[self.classes] = np.arange(len(classes))
         # In depth-first order, a node's classes are the `sizes[node]` from `starts[node]` on.
         order = self.columns[tree.leaf_order()]
@@ -37,24 +55,61 @@ class Paths:
         self._positions = np.argsort(self._order)
         self._in_order = bool((np.diff(self._order) == 1).all())
         upwards = [tree.path(label)[::-1] for label in classes]
-        sizes, starts = [0] * len(tree.names), [0] * len(tree.names)
+        sizes, starts, depths = ([0] * len(tree.names) for _ in range(3))
         for position, column in reversed(list(enumerate(self._order))):
-            for node in upwards[column]:
-                sizes[node], starts[node] = sizes[node] + 1, position
+            for depth, node in enumerate(reversed(upwards[column])):
+                sizes[node], starts[node], depths[node] = sizes[node] + 1, position, depth
         forks = [
             [node for step, node in enumerate(path) if not step or sizes[node] > sizes[path[step - 1]]]
             for path in upwards
         ]
         self.top, steps = forks[0][-1], max(map(len, forks))
         self.nodes = np.array([path + [self.top] * (steps - len(path)) for path in forks])
-        self.sizes, self._starts = np.array(sizes), np.array(starts)
+        self.sizes, self._starts, self._depths = np.array(sizes), np.array(starts), np.array(depths)
         first, end = self._starts[self.nodes], (self._starts + self.sizes)[self.nodes]
         self._edges = np.concatenate([first[:, ::-1], end], 1)
 
-    def holds(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether each of ``nodes`` is the class in ``columns`` or a group above it."""
-        offset = self._positions[columns] - self._starts[nodes]
-        return (offset >= 0) & (offset < self.sizes[nodes])
+    def holds(self, nodes: np.ndarray, truths: np.ndarray | int) -> np.ndarray:
+        """Whether each of ``nodes`` is the node in ``truths``, a group above it, or the top."""
+        offset = self._starts[truths] - self._starts[nodes]
+        is_above = (
+            (offset >= 0) & (offset < self.sizes[nodes]) & (self._depths[nodes] <= self._depths[truths])
+        )
+        return is_above | (nodes == self.top)
+
+    def answers(
+        self,
+        table: Scores,
+        predicted: np.ndarray | None,
+        temperature: float,
+        threshold: float,
+        floors: Mapping[int, float] | None = None,
+    ) -> NodeAnswers:
+        """The first node on each row's way up whose log-odds exceed ``threshold``.
+
+        Args:
+            floors: For some classes, the log-probability from which on an answer must also hold that class.
+        """
+        node, log_odds = np.empty(table.count, np.int64), np.empty(table.count)
+        for rows, logits, nodes, odds in self.climbs(table, predicted, temperature):
+            suffices = (odds > threshold) | (nodes == self.top)
+            for label, floor in (floors or {}).items():
+                may_be = self.log_probability(logits, label, temperature) >= floor
+                suffices[may_be] &= self.holds(nodes[may_be], label)
+            place = np.arange(len(odds)), suffices.argmax(1)
+            node[rows], log_odds[rows] = nodes[place], odds[place]
+        return NodeAnswers(table.like(node), table.like(probability_of(log_odds)))
+
+    def climbs(
+        self, table: Scores, predicted: np.ndarray | None, temperature: float
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+        """Some rows at a time: their place, their logits, the nodes of their paths, and those' log-odds."""
+        for rows, logits, best in table.chunks(self.classes):
+            start = self.start(best, None if predicted is None else predicted[rows])
+            yield rows, logits, self.nodes[start], self.log_odds(logits, best, start, temperature)
+
+    def log_probability(self, logits: np.ndarray, label: int, temperature: float) -> np.ndarray:
+        return (torch.from_numpy(logits) / temperature).log_softmax(1)[:, self.columns[label]].numpy()
 
     def start(self, best: np.ndarray, predicted: np.ndarray | None) -> np.ndarray:
         """The column in which each climb starts: that of ``predicted`` if it has one, else ``best``."""
@@ -92,6 +147,10 @@ class Paths:
         return odds.T
 
 
+def probability_of(log_odds: np.ndarray) -> np.ndarray:
+    return (1 / (1 + np.exp(-log_odds))).astype(np.float32)
+
+
 @functools.lru_cache(maxsize=4)
 def paths_of(tree: Hierarchy, classes: tuple[int, ...]) -> Paths:
     return Paths(tree, classes)
@@ -103,15 +162,19 @@ def flat_tree(classes: Iterable[object]) -> Hierarchy:
     return Hierarchy([*names, "root"], [len(names)] * len(names) + [-1])
 
 
+def classes_named(tree: Hierarchy, names: Among, option: str) -> tuple[int, ...]:
+    """The labels of the classes that the value of ``option`` names, itself or through their groups."""
+    names = names.tolist() if isinstance(names, torch.Tensor) else names
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    nodes = {node_named(tree, name, option) for name in listed}
+    return tuple(label for label in range(len(tree.classes)) if nodes.intersection(tree.path(label)))
+
+
 def classes_among(tree: Hierarchy, among: Among | None) -> tuple[int, ...]:
-    """The labels of the classes that ``among`` names, itself or through their groups. None is all."""
-    labels = range(len(tree.classes))
+    """The labels that are left to answer with. None leaves all."""
     if among is None:
-        return tuple(labels)
-    among = among.tolist() if isinstance(among, torch.Tensor) else among
-    names = among if isinstance(among, Iterable) and not isinstance(among, str) else [among]
-    nodes = {node_named(tree, name, "among") for name in names}
-    classes = tuple(label for label in labels if nodes.intersection(tree.path(label)))
+        return tuple(range(len(tree.classes)))
+    classes = classes_named(tree, among, "among")
     if len(classes) < 2:
         found = f"only the class {tree.names[classes[0]]!r}" if classes else "no class"
         raise InputError(f"among leaves {found} to answer with. Name two classes or more, or their group.")

@@ -21,6 +21,24 @@ def samples_needed(accuracy: float) -> int:
     return max(math.ceil((1 - SLACK) / (1 - float(accuracy))) - 1, 1)
 
 
+def check_samples(accuracy: float, samples: int, of: str) -> None:
+    """Refuse an ``accuracy`` that so few ``samples`` cannot promise. ``of`` says which were counted."""
+    if samples < (needed := samples_needed(accuracy)):
+        lower = f", or ask for at most {100 * samples // (samples + 1) / 100:g}" * (samples > 0)
+        raise InputError(
+            f"An accuracy of {accuracy:g} needs at least {needed:,} calibration samples{of}; there are "
+            f"{samples:,}.\nA group, such as one patient's photos or one scene, is one sample. "
+            f"Calibrate on more labelled data{lower}."
+        )
+
+
+def interval(share: float, samples: int) -> tuple[float, float]:
+    """Wilson's 95% interval. It is wider than need be if a sample is a group, which can be partly right."""
+    weight = 1.96**2 / samples
+    reach = math.sqrt(weight * max(share * (1 - share), 0) + weight**2 / 4)
+    return (share + weight / 2 - reach) / (1 + weight), min((share + weight / 2 + reach) / (1 + weight), 1.0)
+
+
 def least_threshold(mistakes: np.ndarray, weights: np.ndarray, samples: int, accuracy: float) -> float:
     """The least θ with ``(Σ weights[mistakes > θ] + 1) / (samples + 1) ≤ 1 − accuracy``.
 

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from heads import Calibration, Head, Hierarchy, InputError
 from heads.blocks import chunk_elements
-from heads.calibration.paths import Among, classes_among
+from heads.calibration.model_scores import Scores
+from heads.calibration.paths import TIE, Among, classes_among, paths_of
 
 EVALUATION_SCORES = 2**21
 """Scores that the head computes at a time outside training, on a CPU."""
@@ -20,9 +22,18 @@ UNSURE = "(unsure)"
 
 def log_prob_chunks(head: Head, features: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """The rows of ``features`` a few at a time, each chunk with its log-probabilities."""
+    return ((chunk, head.log_probs(chunk)) for chunk in _chunks(head, features))
+
+
+@torch.no_grad()
+def largest_logits(head: Head, features: Tensor) -> Tensor:
+    """Unlike the largest probability, it is low for a row that is far from every class."""
+    return torch.cat([head(chunk).amax(1).float() for chunk in _chunks(head, features)])
+
+
+def _chunks(head: Head, features: Tensor) -> Sequence[Tensor]:
     scores = chunk_elements(features.device, EVALUATION_SCORES)
-    for chunk in features.flatten(0, -2).split(max(scores // head.num_classes, 1)):
-        yield chunk, head.log_probs(chunk)
+    return features.flatten(0, -2).split(max(scores // head.num_classes, 1))
 
 
 def decide(head: Head, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,16 +70,16 @@ class Answering:
 
     Args:
         calibration: If there is one, the probabilities are calibrated. An ``accuracy`` needs it.
-        threshold: Where the head's class is less probable than this, the answer is the deepest node
-            that reaches it, and of several equally deep the most probable. The root always reaches it.
+        threshold: Climb from the head's class to the first node that is at least this probable.
         accuracy: Answer with the calibration, so that this share of the answers is expected to be right.
         among: Answer only with these classes or groups, and share the probability among their classes.
+        protect: The classes for each of which the accuracy is to hold too.
+        usual: The quantiles of the largest logit on held-out samples, against which ``novelty`` ranks.
 
     Attributes:
         names: Every node's name, the classes first.
         possible: The nodes that can be answers: the classes and, if it ``backs_off``, the forks above them.
         allowed: The labels that ``among`` leaves.
-        on_confidence: If set, it is called with each chunk's top probabilities before any calibration.
     """
 
     def __init__(
@@ -79,26 +90,31 @@ class Answering:
         threshold: float | None = None,
         accuracy: float | None = None,
         among: Among | None = None,
+        protect: Among | None = None,
+        usual: Sequence[float] = (),
     ) -> None:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold is {threshold:g}; expected a probability from 0 to 1, like 0.9.")
         if threshold is not None and accuracy is not None:
             raise InputError("Give an accuracy or a threshold, not both: an accuracy sets its own threshold.")
-        if calibration is not None and accuracy is not None:
-            calibration.threshold(accuracy)  # Refuses an accuracy that it cannot promise.
+        if protect is not None and accuracy is None:
+            raise InputError(
+                "protect keeps an accuracy for a class by itself, so it needs one, such as 0.95."
+            )
+        if calibration is not None and accuracy is not None:  # These refuse what they cannot promise.
+            calibration.threshold(accuracy)
+            protect = tuple(calibration.floors(protect, accuracy)) or None
         self.head, self.tree, self.calibration = head, tree, calibration
-        self.threshold, self.accuracy = threshold, accuracy
+        self.threshold, self.accuracy, self.protect, self.usual = threshold, accuracy, protect, usual
         self.backs_off = threshold is not None or accuracy is not None
-        self.on_confidence: Callable[[Tensor], object] | None = None
         count, self.allowed = len(tree.classes), classes_among(tree, among)
         self._excluded = ~torch.isin(torch.arange(count), torch.tensor(self.allowed))
-        self.names, self._root = list(tree.names), tree.parents.index(-1)
-        if self.names[self._root] == "root":
-            self.names[self._root] = UNSURE
+        self.names, root = list(tree.names), tree.parents.index(-1)
+        if self.names[root] == "root":
+            self.names[root] = UNSURE
         children = Counter(tree.parents)
         forks = [node for node in range(count, len(self.names)) if children[node] > 1]
         self.possible = [*range(count), *(forks if self.backs_off else [])]
-        self._depths = torch.tensor([len(tree.path(node)) - 1 for node in range(len(self.names))])
 
     @torch.no_grad()
     def __call__(self, features: Tensor) -> Answers:
@@ -114,6 +130,13 @@ class Answering:
             rest[: len(scores)], rest = self._calibrated(scores).exp(), rest[len(scores) :]
         return result
 
+    def novelty(self, features: Tensor) -> list[float | None]:
+        """For each row, the share of the held-out samples with a larger largest logit, if that is known."""
+        if not self.usual:
+            return [None] * len(features)
+        logits = largest_logits(self.head, features).cpu().numpy()
+        return np.interp(logits, self.usual, np.linspace(1, 0, len(self.usual))).tolist()
+
     def ancestors(self, node: int) -> list[str]:
         """The named groups that hold ``node``, the widest first."""
         return [self.names[above] for above in self.tree.path(node)[:-1] if self.names[above] != UNSURE]
@@ -128,31 +151,21 @@ class Answering:
     def _answer(self, features: Tensor, scores: Tensor) -> Answers:
         head, log_probs = self.head, self._calibrated(scores)
         label = head.predict_given(features, scores)
-        if self.on_confidence is not None:
-            self.on_confidence(scores.amax(1).exp())
         if len(self.allowed) < len(self._excluded):
             label = label.where(~self._excluded.to(label.device)[label], log_probs.argmax(1))
         node, probs = label, log_probs.exp()
         probability = label_probability = probs.gather(1, label[:, None])[:, 0]
         if self.calibration is not None and self.accuracy is not None:
-            node, probability = self.calibration.answer(scores, self.accuracy, predicted=label)
+            node, probability = self.calibration.answer(
+                scores, self.accuracy, predicted=label, protect=self.protect
+            )
         elif self.threshold is not None:
-            unsure = (label_probability < self.threshold).nonzero(as_tuple=True)
-            mass = self._node_probabilities(probs[unsure])
-            rank = self._depths.to(mass.device) + mass / 2
-            deepest = rank.masked_fill(mass < self.threshold, -1).argmax(1)
-            node = label.index_put(unsure, deepest)
-            probability = label_probability.index_put(unsure, mass.gather(1, deepest[:, None])[:, 0])
+            least, paths = (
+                torch.tensor(float(self.threshold)).double().logit().item(),
+                paths_of(self.tree, self.allowed),
+            )
+            node, probability = paths.answers(Scores(log_probs, False), label.cpu().numpy(), 1.0, least - TIE)
         uncertainty = (probs * -log_probs).nansum(1) / math.log(len(self.allowed))
         return Answers(
             node, probability, label, label_probability, uncertainty.clamp(0, 1), head.radius(features)
         )
-
-    def _node_probabilities(self, probs: Tensor) -> Tensor:
-        """Summed upwards a level at a time, so that an only child has exactly its parent's probability."""
-        mass = torch.nn.functional.pad(probs.T, (0, 0, 0, len(self.names) - probs.shape[1])).contiguous()
-        parents = torch.tensor(self.tree.parents)
-        for depth in range(int(self._depths.max()), 0, -1):
-            level = (self._depths == depth).nonzero()[:, 0]
-            mass.index_add_(0, parents[level].to(mass.device), mass[level.to(mass.device)])
-        return (mass / mass[self._root]).T

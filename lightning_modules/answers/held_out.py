@@ -23,31 +23,40 @@ class HeldOut(NamedTuple):
 
     Attributes:
         features: (N, dim), the head's input.
-        labels: (N,).
-        samples: (N,), the index of each row's image or scan.
-        confidence: (N,), the head's own top probability, averaged over all of that image or scan.
+        labels: (N,). For a class that the model lacks, the node of the lowest group that it belongs in.
+        samples: (N,), the number of each row's image, scan or group.
         keys: (N,), by which the rows are sorted.
     """
 
     features: Tensor
     labels: Tensor
     samples: Tensor
-    confidence: Tensor
     keys: Tensor
 
     def rows(self, index: Any) -> "HeldOut":
         return HeldOut(*(column[index].clone() for column in self))
 
+    def grouped(self, groups: Sequence[str]) -> "HeldOut":
+        """With the images or scans of one group as one sample, given each one's group."""
+        return self._replace(
+            samples=torch.from_numpy(np.unique(groups, return_inverse=True)[1])[self.samples]
+        )
+
+    def on(self, head: Head) -> Tensor:
+        """The features, on the head's device and in its precision."""
+        return self.features.to(
+            next(filter(Tensor.is_floating_point, chain(head.parameters(), head.buffers(), self)))
+        )
+
     @torch.no_grad()
     def scored_by(self, head: Head) -> dict[str, Any]:
         """The rows as the arguments of ``Calibration.fit``."""
-        like = next(filter(Tensor.is_floating_point, chain(head.parameters(), head.buffers(), self)))
         scores, predicted = torch.empty(len(self.labels), max(head.num_classes, 2), dtype=torch.float32), []
         rest = scores
-        for chunk, log_probs in log_prob_chunks(head, self.features.to(like)):
+        for chunk, log_probs in log_prob_chunks(head, self.on(head)):
             rest[: len(chunk)], rest = log_probs, rest[len(chunk) :]
             predicted.append(head.predict_given(chunk, log_probs).cpu())
-        truth = {"labels": self.labels, "groups": self.samples}
+        truth = {"labels": self.labels, "groups": self.samples, "unknown": True}
         return {"scores": scores, "predicted": torch.cat(predicted), **truth}
 
 
@@ -60,6 +69,8 @@ class Tally(nn.Module):
     def __init__(self, num_classes: int) -> None:
         super().__init__()
         self.confusion = Confusion(num_classes)
+        self.takes_unknown = False
+        """Whether a target may be a group's node, for a class that the model lacks. No matrix counts it."""
         self._parts: list[HeldOut] = []
         self._room = MOST_ROWS
         self._rows = self._seen = 0
@@ -80,15 +91,12 @@ class Tally(nn.Module):
             sizes: Each sample's number of pixels or points, or None if a sample is one row.
         """
         rows, labels = features.flatten(0, -2), target.flatten()
-        predicted, confidence = decide(head, rows)
-        self.confusion.update(predicted, confidence, labels)
-        confidence = _top_probabilities(head, rows, confidence)
+        predicted = self._count(head, rows, labels)
         if sizes is None:
             known = labels != IGNORE_INDEX
-            self._keep(rows[known], labels[known], indices[known.cpu()], confidence[known], 0)
+            self._keep(rows[known], labels[known], indices[known.cpu()], 0)
         else:
-            samples = (values.split(sizes) for values in (rows, labels, confidence))
-            for sample in zip(indices.tolist(), *samples, strict=True):
+            for sample in zip(indices.tolist(), rows.split(sizes), labels.split(sizes), strict=True):
                 self._draw(*sample)
         return predicted.view_as(target)
 
@@ -98,18 +106,14 @@ class Tally(nn.Module):
         """``add`` for one image whose features come in ``pieces``, each with its place in ``target``."""
         share = 2 * MOST_OF_A_SAMPLE / (target != IGNORE_INDEX).count_nonzero()
         predicted, draws = torch.empty_like(target), torch.Generator().manual_seed(0)
-        offered, confidences = [], []
+        offered = []
         for place, features in pieces:
-            labels, (decided, confidence) = target[place].long(), decide(head, features)
-            self.confusion.update(decided, confidence, labels)
-            predicted[place] = decided
+            labels = target[place].long()
+            predicted[place] = self._count(head, features, labels)
             is_drawn = torch.rand(labels.shape, generator=draws).to(labels.device) < share
             is_drawn &= labels != IGNORE_INDEX
             offered.append((features[is_drawn], labels[is_drawn]))
-            confidences.append(confidence.sum() / target.numel())
-        rows, labels = map(torch.cat, zip(*offered, strict=True))
-        confidence = torch.stack(confidences).sum().expand_as(labels)
-        self._draw(index, rows, labels, _top_probabilities(head, rows, confidence))
+        self._draw(index, *map(torch.cat, zip(*offered, strict=True)))
         return predicted
 
     def finish(self) -> tuple[Tensor, float, HeldOut | None]:
@@ -121,23 +125,29 @@ class Tally(nn.Module):
         self._parts, self._rows, self._seen = [], 0, 0
         return matrix, float(calibration_error), self._lowest(parts) if parts else None
 
-    def _draw(self, index: int, features: Tensor, labels: Tensor, confidence: Tensor) -> None:
+    def _count(self, head: Head, features: Tensor, labels: Tensor) -> Tensor:
+        predicted, confidence = decide(head, features)
+        if self.takes_unknown:
+            labels = labels.where(labels < self.confusion.num_classes, IGNORE_INDEX)
+        self.confusion.update(predicted, confidence, labels)
+        return predicted
+
+    def _draw(self, index: int, features: Tensor, labels: Tensor) -> None:
         """Keep some of the labelled pixels or points of one sample."""
         places = (labels != IGNORE_INDEX).nonzero()[:, 0]
         size = min(len(places), MOST_OF_A_SAMPLE)
         drawn = torch.from_numpy(np.random.default_rng(index).choice(len(places), size, replace=False))
         chosen = places[drawn.to(places.device)]
-        sample, mean = torch.full((size,), index), confidence.mean().expand(size)
-        self._keep(features[chosen], labels[chosen], sample, mean, torch.arange(size))
+        self._keep(features[chosen], labels[chosen], torch.full((size,), index), torch.arange(size))
 
-    def _keep(self, features: Tensor, labels: Tensor, samples: Tensor, confidence: Tensor, turn: Any) -> None:
+    def _keep(self, features: Tensor, labels: Tensor, samples: Tensor, turn: Any) -> None:
         width = max(features.shape[-1], self.confusion.num_classes)
         self._room = min(MOST_ROWS, max(MOST_VALUES // width, 1))
         if not len(labels):
             return
         # Multiplying by the golden ratio scatters the indices, since splits are often sorted by class.
         keys = turn * 2**32 + samples.long() * 2654435769 % 2**32
-        columns = (features.float(), labels.long(), samples.long(), confidence.float(), keys)
+        columns = (features.float(), labels.long(), samples.long(), keys)
         self._parts.append(HeldOut(*(column.detach().cpu() for column in columns)))
         self._rows += len(labels)
         if self._rows > 2 * self._room:
@@ -147,9 +157,3 @@ class Tally(nn.Module):
         """A sample that came twice, as Lightning's own sampler pads the ranks, counts once."""
         joined = HeldOut(*map(torch.cat, zip(*parts, strict=True)))
         return joined.rows(np.unique(joined.keys.numpy(), return_index=True)[1][: self._room])
-
-
-def _top_probabilities(head: Head, rows: Tensor, of_decisions: Tensor) -> Tensor:
-    if head.decision == "argmax":
-        return of_decisions
-    return torch.cat([log_probs.amax(1).exp() for _, log_probs in log_prob_chunks(head, rows)])

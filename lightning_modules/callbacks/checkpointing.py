@@ -99,7 +99,7 @@ class Checkpointing(Checkpoint):
             check_weights(task)
             if trainer.is_global_zero:
                 self._keep_previous()
-            trainer.save_checkpoint(self.path, weights_only=False)
+            _save(trainer, task, self.path)
             self._saved_at, self._has_saved = time.monotonic(), True
         if wishes[1]:
             raise Interrupted(wishes[1])
@@ -133,10 +133,16 @@ class KeepBest(Checkpoint):
         if name and not trainer.sanity_checking and task.scores[name] > self.score:
             self.score = task.scores[name]
             check_weights(task)
-            trainer.save_checkpoint(self.path, weights_only=False)
+            _save(trainer, task, self.path)
 
     def on_save_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["best_score"] = self.score
+
+
+def _save(trainer: Trainer, task: LightningModule, path: Path) -> None:
+    trainer.save_checkpoint(path, weights_only=False)
+    if trainer.is_global_zero and (calibrated := getattr(task, "calibrated", None)):
+        calibrated.save_evidence(path)
 
 
 class _BesideTarget(TorchCheckpointIO):

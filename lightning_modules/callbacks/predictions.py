@@ -43,9 +43,7 @@ class PredictionWriter(Callback):
             for index, labels in zip(indices, task.per_sample(classes, batch), strict=True):
                 self._data.write_prediction(index, labels, self.folder)
         else:
-            self._kept += zip(
-                indices, files.in_words(self._answering(features), self._answering), strict=True
-            )
+            self._kept += zip(indices, files.in_words(features, self._answering), strict=True)
 
     def on_predict_epoch_end(self, trainer: Trainer, task: Any) -> None:
         if isinstance(task, ImageSegmentation):

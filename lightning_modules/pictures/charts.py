@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from torch import Tensor
 
 from heads.geometry import expmap0
-from lightning_modules.answers.calibrated import figures_by_accuracy, levels_in
+from lightning_modules.answers.figures import figures_by_accuracy, levels_in
 from lightning_modules.pictures.canvas import FAINT, INK, Canvas, Panel, legible
 from lightning_modules.pictures.subject import Subject
 
@@ -46,8 +46,9 @@ def draw_answers(panel: Panel, subject: Any) -> None:
             axes.text(x, row, text, ha="center", va="center")
     panel.key = list(zip(levels.values(), colours, strict=True))
     source, samples = legible(scores["calibrated_on"], 80), scores["calibration_samples"]
+    unit = subject.task.calibrated.source.unit
     panel.caption += [
-        f"Cross-validated on {source} ({samples:,} samples).",
+        f"Cross-validated on {source} ({samples:,} {unit}).",
         "An answer is right if it is the true class or a group above it.",
         "Level 1 has the widest groups.",
     ]

@@ -10,9 +10,9 @@ from datamodules import label_table
 from datamodules.images.masks import encoding
 from experiments.benchmarks.measure import peak_bytes
 from heads import IGNORE_INDEX, Hierarchy
+from heads._support.task_data import Source
 from lightning_modules import ImageSegmentation, Supervised, windows
 from lightning_modules.answers import held_out
-from lightning_modules.answers.calibrated import Source
 from tests import layouts
 
 WIDTH = 32
@@ -89,11 +89,8 @@ def test_large_images_get_the_scores_classes_and_calibration_of_whole_ones(small
         expected["iou_per_class"],
         pytest.approx(expected["ece"], abs=1e-5),
     )
-    assert task.calibrated.kept.samples.bincount().equal(whole.kept.samples.bincount())
+    assert task.calibrated.evidence.rows.samples.bincount().equal(whole.evidence.rows.samples.bincount())
     assert task.calibration().temperature == pytest.approx(whole.calibration.temperature, rel=1e-3)
-    assert sorted(task.calibrated.confidences((0, 1, 2))) == pytest.approx(
-        sorted(whole.confidences((0, 1, 2)))
-    )
     task.classes_suffice = True
     assert task.predict_step(batch, 0).equal(predicted.int())
 

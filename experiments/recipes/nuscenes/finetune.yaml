@@ -16,6 +16,9 @@ data:
   swap: 0.5
   batch_size: 4
   least_epoch_steps: 10
+  # Neighbouring frames look alike, so they are held out together. Training then ends on all scans.
+  group_by: similar
+  final_share: 0.25
 trainer:
   max_epochs: 50
   check_val_every_n_epoch: 5

@@ -15,6 +15,9 @@ data:
   crop_size: [384, 384]
   scale: [0.5, 1.5]
   batch_size: 8
+  # Neighbouring frames look alike, so they are held out together. Training then ends on all images.
+  group_by: similar
+  final_share: 0.25
 trainer:
   max_epochs: 50
   check_val_every_n_epoch: 5

@@ -1,6 +1,7 @@
 """`horolab calibrate`, and what a calibrated run says and answers."""
 
 import csv
+import itertools
 import shutil
 
 import numpy as np
@@ -50,7 +51,8 @@ def test_a_run_ends_calibrated_and_says_what_it_will_do(run, capsys):
     output = capsys.readouterr().out
     for words in (
         "a random",
-        "32 samples",
+        "32 images",
+        "95% interval",
         "near-duplicates",
         f"{scores['right_at_95']:.1%}",
         "0.99 needs 99",
@@ -81,31 +83,49 @@ def test_predict_takes_an_accuracy_and_among(run, trained, capsys):
     assert "--input DIR" in capsys.readouterr().err
 
 
-def test_unfamiliar_photos_get_a_warning(run, trained, caplog):
-    predictor, files = Predictor(run), sorted((trained / "photos").rglob("*.png"))
-    pixels = np.array([Image.open(file) for file in files], float)
-    blends = [Image.fromarray((pixels.mean(0) + n % 5).astype(np.uint8)) for n in range(40)]
-    predictor(files), predictor(blends[:5])
-    assert not caplog.text
-    predictor(blends)
+def new_photos(folder, classes, count=16):
+    """``classes`` maps each folder's name to the class whose colour its photos have."""
+    for name, like in classes.items():
+        for number in range(count):
+            seed = 1000 * (1 + list(classes).index(name)) + number
+            layouts.save(
+                folder / name / f"{number}.png", layouts.picture(CLASSES.index(like), (24, 32), seed)
+            )
+    return folder
+
+
+def test_unfamiliar_photos_are_novel_and_get_a_warning(run, trained, tmp_path, caplog):
+    usual = [
+        float(row["novelty"])
+        for row in predicted(run, new_photos(tmp_path / "new", dict(zip(CLASSES, CLASSES, strict=True))))
+    ]
+    assert not caplog.text and 0.35 < np.mean(usual) < 0.65
+    pixels = np.array([Image.open(file) for file in (trained / "photos").rglob("*.png")], float)
+    for n in range(40):
+        layouts.save(tmp_path / "blends" / f"{n}.png", (pixels.mean(0) + n % 5).astype(np.uint8))
+    assert np.mean([float(row["novelty"]) for row in predicted(run, tmp_path / "blends")]) > 0.75
     assert "horolab calibrate" in caplog.text
 
 
 def test_other_photos_are_matched_by_name_and_nothing_else_changes(run, trained, tmp_path, capsys):
-    for theirs, ours in {"Dog": "dog", "car": "car"}.items():
-        shutil.copytree(trained / "photos" / ours, tmp_path / "new" / theirs)
+    new_photos(tmp_path / "new", {"Dog": "dog", "car": "car"})
     expected = [
         row["file"].partition("/")[0].lower() == row["class"] for row in predicted(run, tmp_path / "new")
     ]
     before, scores = checkpoint(run), metrics(run)
     (run / "pictures").mkdir()
+    layouts.save(run / "for the app" / "a.png", np.zeros((1, 1), np.uint8)).rename(
+        run / "for the app/model.onnx"
+    )
     assert horolab("calibrate", run, "--data.root", tmp_path / "new") == 0
-    assert f"{np.mean(expected):.4f}" in capsys.readouterr().out.splitlines()[1]
+    output = capsys.readouterr().out
+    assert f"{np.mean(expected):.4f}" in output.splitlines()[1] and "for the app has the earlier" in output
+    assert str(tmp_path).encode() not in (run / "checkpoints/last.ckpt").read_bytes()
     after, now = checkpoint(run), metrics(run)
     assert (now["calibration_samples"], now["missing_classes"]) == (32, ["007", "cat"])
-    assert (now["calibrated_on"], now["calibration_is_random"]) == (f"all of {tmp_path / 'new'}", False)
+    assert (now["calibrated_on"], now["calibration_is_random"]) == ("all of new", False)
     assert (now["top1"], now["specificity"]) == (scores["top1"], scores["specificity"])
-    assert Predictor(run).model.calibrated.kept.labels.unique().tolist() == [1, 3]
+    assert Predictor(run).model.calibrated.evidence.rows.labels.unique().tolist() == [1, 3]
     assert (run / "pictures/answers.png").is_file()
     assert after.keys() == before.keys() and after["hyper_parameters"] == before["hyper_parameters"]
     assert_identical(after["state_dict"], before["state_dict"])
@@ -113,7 +133,7 @@ def test_other_photos_are_matched_by_name_and_nothing_else_changes(run, trained,
 
     lone = shutil.copy(trained / "run/checkpoints/last.ckpt", tmp_path / "lone.ckpt")
     assert horolab("calibrate", lone, "--data.root", tmp_path / "new") == 0
-    assert torch.load(lone)["calibration"]["kept"]["labels"].bincount().tolist() == [0, 16, 0, 16]
+    assert Predictor(lone).model.calibrated.evidence.rows.labels.bincount().tolist() == [0, 16, 0, 16]
 
 
 def test_other_photos_are_not_read_with_the_run_s_table_and_the_tree_file_may_be_gone(run, trained, tmp_path):
@@ -123,42 +143,101 @@ def test_other_photos_are_not_read_with_the_run_s_table_and_the_tree_file_may_be
     assert horolab("calibrate", run) == 0 and metrics(run)["calibration_samples"] == 32
     config["data"] |= {"labels": "gone.csv", "split_names": {"train": "A", "val": "B"}}
     (run / "config.yaml").write_text(yaml.safe_dump(config))
-    other = shutil.copytree(trained / "photos", tmp_path / "other")
+    other = new_photos(tmp_path / "other", dict(zip(CLASSES, CLASSES, strict=True)))
     assert horolab("calibrate", run, "--data.root", other, "--split", "all") == 0
     assert metrics(run)["calibration_samples"] == 64
+
+
+def test_a_checkpoint_holds_nothing_of_a_photo_and_answers_as_its_run_does(run, trained, tmp_path):
+    lone = shutil.copy(run / "checkpoints/last.ckpt", tmp_path / "sent.ckpt")
+    assert "tensor" not in repr(checkpoint(run)["calibration"]) and b"photos" not in lone.read_bytes()
+    files = sorted((trained / "photos").rglob("*.png"))
+    assert Predictor(lone, accuracy=0.9)(files) == Predictor(run, accuracy=0.9)(files)
+    for asked in ({"among": ["Pet"]}, {"protect": ["cat"]}):
+        with pytest.raises(InputError, match=r"last-evidence\.pt"):
+            Predictor(lone, accuracy=0.8, **asked)
+    shutil.copy(run / "last-evidence.pt", tmp_path)
+    assert Predictor(lone, accuracy=0.8, protect="cat")(files) == Predictor(run, accuracy=0.8, protect="cat")(
+        files
+    )
+
+    # That of another calibration is not taken for this one's.
+    assert (
+        horolab("calibrate", run, "--data.root", new_photos(tmp_path / "new", {"cat": "cat", "dog": "dog"}))
+        == 0
+    )
+    shutil.copy(tmp_path / "last-evidence.pt", run)
+    with pytest.raises(InputError, match="not beside this checkpoint"):
+        Predictor(run, accuracy=0.8, among=["Pet"])
+
+
+def test_predict_protects_a_class_and_says_how_sure_the_promise_is(run, trained, capsys):
+    rows = predicted(run, trained / "photos", "--accuracy", 0.8, "--protect", "007", "--protect", "cat")
+    answers = Predictor(run, accuracy=0.8, protect=["007", "cat"])(
+        trained / "photos" / r["file"] for r in rows
+    )
+    assert [row["class"] for row in rows] == [answer.name for answer in answers]
+    assert (
+        "80% of the answers to be right (95% interval: 63.3% to 90.3%).\nThe promise rests on 32 images"
+        in capsys.readouterr().out
+    )
+
+
+def test_classes_that_the_model_lacks_count_under_their_group_of_the_whole_tree(run, tmp_path, caplog):
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    config["data"]["hierarchy"] = str(tmp_path / "whole.yaml")
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    (tmp_path / "whole.yaml").write_text(
+        "Pet: [cat, dog, Small: [hamster]]\nThing: [car, '007']\nPlant: [fern]\n"
+    )
+    new = new_photos(
+        tmp_path / "new", {"cat": "cat", "car": "car", "Hamster": "cat", "fern": "dog", "smudge": "007"}
+    )
+    assert horolab("calibrate", run, "--data.root", new) == 0
+    assert (
+        "Hamster (Pet), fern (root), smudge (root)" in caplog.text
+        and metrics(run)["calibration_samples"] == 80
+    )
+    right = {"cat": {"cat", "Pet"}, "car": {"car", "Thing"}, "Hamster": {"Pet"}, "fern": (), "smudge": ()}
+    for accuracy, count in {0.6: 49, 0.9: 73}.items():
+        rows = predicted(run, new, "--accuracy", accuracy)
+        assert (
+            sum(row["class"] in ("(unsure)", *right[row["file"].partition("/")[0]]) for row in rows) >= count
+        )
+    assert any(row["class"] != "(unsure)" for row in predicted(run, new, "--accuracy", 0.6))
+
+
+def test_named_groups_count_as_one_sample_each(tmp_path, capsys):
+    def visits(folder, patients, seed):
+        for label, patient, number in itertools.product(range(2), range(patients), range(6)):
+            pixels = layouts.picture(label, (12, 12), seed + 10 * patient + number)
+            layouts.save(folder / CLASSES[label] / f"p{patient}_{number}.png", pixels)
+        return folder
+
+    data = ["--data.root", visits(tmp_path / "photos", 10, 0), "--data.group_by", "^[^_]+"]
+    scores = fit("classify", run := tmp_path / "run", *data)
+    assert (scores["calibration_samples"], scores["calibration_unit"]) == (2, "groups")
+    with pytest.raises(InputError, match=r"(?s)at least 19 calibration samples; there are 2.*at most 0.66"):
+        Predictor(run, accuracy=0.95)
+    new = ["calibrate", run, "--data.root", visits(tmp_path / "new", 3, 1000)]
+    assert horolab(*new) == 0 and metrics(run)["calibration_samples"] == 3
+    assert horolab(*new, "--data.group_by", "null") == 0 and metrics(run)["calibration_samples"] == 36
+    assert horolab(*new, "--data.group_by", "^cam") == 2 and "gives no group" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("draw", [[], ["--data.holdout", 0.4], ["--data.group_by", "similar"]])
 def test_the_runs_own_photos_are_noticed_after_a_move(tmp_path, draw, capsys):
     photos, run = layouts.class_folders(tmp_path / "photos", CLASSES, 10, ("",)), tmp_path / "run"
     before = fit("classify", run, "--data.root", photos, "--data.bands", "[3,2,1]", *draw)
-    moved, kept = (
-        photos.rename(tmp_path / "moved"),
-        checkpoint(run)["calibration"]["kept"]["features"].clone(),
-    )
-    assert horolab("calibrate", run, "--data.root", moved) == 2
-    assert "--split val" in capsys.readouterr().err
+    moved, kept = photos.rename(tmp_path / "moved"), Predictor(run).model.calibrated.evidence.rows.features
     assert horolab("calibrate", run, "--data.root", moved, "--split", "val") == 0
     assert metrics(run)["calibration_samples"] == before["calibration_samples"]
 
     # A checkpoint without its run reads the same bands.
     lone = shutil.copy(run / "checkpoints/last.ckpt", tmp_path)
     assert horolab("calibrate", lone, "--data.root", moved) == 0
-    assert torch.cdist(kept, torch.load(lone)["calibration"]["kept"]["features"]).amin(1).max() < 1e-3
-
-
-def test_the_runs_own_masks_are_noticed_after_a_move(tmp_path, capsys):
-    root, run = layouts.mask_folder(tmp_path / "masks", per_split=5, splits=("",)), tmp_path / "run"
-    fit("segment", run, "--data.root", root, "--data.dataset", "folder")
-    assert horolab("calibrate", run, "--data.root", root.rename(tmp_path / "moved")) == 2
-    assert "--split val" in capsys.readouterr().err
-
-
-def test_the_runs_training_split_is_not_taken_for_new_photos(tmp_path):
-    photos, run = layouts.class_folders(tmp_path / "photos"), tmp_path / "run"
-    fit("classify", run, "--data.root", photos)
-    assert horolab("calibrate", run, "--data.root", photos / "train") == 2
-    assert horolab("calibrate", run, "--data.root", photos / "val", "--split", "all") == 0
+    assert "nothing tells whether it was trained on" in capsys.readouterr().out
+    assert torch.cdist(kept, Predictor(lone).model.calibrated.evidence.rows.features).amin(1).max() < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -168,31 +247,31 @@ def test_the_runs_training_split_is_not_taken_for_new_photos(tmp_path):
         (["--data.image_size", "8"], "cannot change"),
         (["--data.white_level", "4095"], "cannot change"),
         (["--data.rot", "x"], "Did you mean 'data.root'"),
-        (["--data.root", "{}"], "'cart', which the model lacks. The nearest are 'ca"),
+        (["--data.root", "{}"], "None of the model's classes"),
     ],
 )
 def test_a_refusal_leaves_the_checkpoint(run, tmp_path, options, message, capsys):
     before = (run / "checkpoints/last.ckpt").read_bytes()
-    other = layouts.class_folders(tmp_path / "other", ("cart", "cat"))
+    other = new_photos(tmp_path / "other", {"cart": "car", "cot": "cat"})
     assert horolab("calibrate", run, *(word.format(other) for word in options)) == 2
     assert message in capsys.readouterr().err
     assert (run / "checkpoints/last.ckpt").read_bytes() == before
 
 
 @pytest.mark.parametrize("task", ["segment", pytest.param("lidar", marks=pytest.mark.slow)])
-def test_a_released_run_gets_a_calibration_in_which_each_image_or_scan_is_one_sample(task, tmp_path):
+def test_a_released_run_gets_a_calibration_in_which_each_image_or_scene_is_one_sample(task, tmp_path):
     run = shutil.copytree(RELEASED / task, tmp_path / "run")
     with pytest.raises(InputError, match="horolab calibrate RUN"):
         Predictor(run, accuracy=0.5)
     if task == "segment":
         root = layouts.cityscapes(tmp_path / "data", per_split=3)
-        files = sorted(root.glob("leftImg8bit/[tv][ra]*/*/*.png"))  # The test split has no labels.
+        files, count = sorted(root.glob("leftImg8bit/val/*/*.png")), 3
     else:
         root = shutil.copytree(scans.folder(), tmp_path / "data")
-        files = sorted(root.rglob("*.pcd.bin"))
-    assert horolab("calibrate", run, "--data.root", root, "--split", "all", "--data.group_by", "null") == 0
-    assert metrics(run)["calibration_samples"] == len(files)
-    plain, careful = (Predictor(run, accuracy=accuracy)(files[0]) for accuracy in (None, 0.75))
+        files, count = sorted(root.rglob("*.pcd.bin")), 2
+    assert horolab("calibrate", run, "--data.root", root) == 0
+    assert metrics(run)["calibration_samples"] == count
+    plain, careful = (Predictor(run, accuracy=accuracy)(files[0]) for accuracy in (None, 0.66))
     assert (careful.probability >= plain.probability - 1e-5).all()
     assert careful.probability.mean() > plain.probability.mean()
     with pytest.raises(InputError, match="at least 999 calibration samples"):

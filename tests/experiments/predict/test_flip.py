@@ -60,7 +60,9 @@ def test_calibrating_with_flip_makes_it_the_runs_setting(runs, tmp_path, capsys,
     assert horolab("calibrate", run, "--flip", "true") == 0
     ours, expected = load(run), load(runs / "flipped")
     assert ours.uses_flip and ours.calibration().temperature == expected.calibration().temperature
-    assert not ours.calibrated.kept.features.equal(load(runs / "plain").calibrated.kept.features)
+    assert not ours.calibrated.evidence.rows.features.equal(
+        load(runs / "plain").calibrated.evidence.rows.features
+    )
     assert validated(run) == validated(runs / "flipped")
 
     # The split is written in pieces, and new files whole.

@@ -107,9 +107,9 @@ def test_nothing_that_was_trained_on_scores_or_calibrates(home, capsys):
     ):
         assert horolab(*words) == 2, words
         assert "was trained on" in capsys.readouterr().err, words
-    shutil.copytree(shoot("new", 1, frames=2), renamed, dirs_exist_ok=True)
+    shutil.copytree(shoot("new", 1, frames=3), renamed, dirs_exist_ok=True)
     assert horolab("calibrate", run, "--data.root", renamed) == 0
-    assert metrics(Path(run))["calibration_samples"] == 18
+    assert metrics(Path(run))["calibration_samples"] == 27
     capsys.readouterr()
     assert horolab("validate", "--ckpt_path", run) == 0
     assert re.search(rf"top1 +{metrics(home / 'run')['top1']:.4f}", capsys.readouterr().out)

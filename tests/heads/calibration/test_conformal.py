@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
+from scipy.stats import binomtest
 
 from heads import Calibration, Hierarchy, InputError
 from heads.calibration import cross_validate, evaluate, samples_needed
@@ -85,6 +87,112 @@ def test_leaving_each_sample_out_gives_exactly_the_promised_count(size, accuracy
         calibration = Calibration.fit(scores[rest], labels[rest], tree, temperature=1.0)
         right += is_right(tree, calibration.answer(scores[[out]], accuracy).node, labels[[out]])[0]
     assert right == math.ceil(size * Fraction(str(accuracy)))
+
+
+SIZES = pytest.mark.parametrize(
+    ("size", "accuracy"), [(10, 0.9), (20, 0.95), (21, 0.9), (30, 0.7), (39, 0.8)]
+)
+
+
+def all_wrong(rng, size, labels=None):
+    """Scores of nine classes whose best is never the label, so that no two samples tie."""
+    scores = rng.normal(size=(size, 9))
+    labels = rng.integers(9, size=size) if labels is None else labels
+    scores[np.arange(size), labels] = scores.min(1) - rng.random(size)
+    return scores, labels
+
+
+@SIZES
+def test_a_burst_of_any_length_counts_as_one_sample(size, accuracy):
+    rng = np.random.default_rng(size)
+    tree, (scores, labels), right = random_tree(rng, 9), all_wrong(rng, size), 0
+    bursts = np.repeat(np.arange(size), rng.integers(1, 12, size))
+    for out in range(size):
+        rest = bursts[bursts != out]
+        calibration = Calibration.fit(scores[rest], labels[rest], tree, groups=rest, temperature=1.0)
+        right += is_right(tree, calibration.answer(scores[[out]], accuracy).node, labels[[out]])[0]
+    assert calibration.samples == size - 1 and right == math.ceil(size * Fraction(str(accuracy)))
+
+
+@SIZES
+def test_classes_that_the_model_lacks_are_right_exactly_as_often_as_promised(size, accuracy):
+    rng = np.random.default_rng(size)
+    tree, (scores, labels), right = random_tree(rng, 9), all_wrong(rng, size), 0
+    labels[::2] = rng.integers(9, len(tree.names), len(labels[::2]))
+    top = next(n for n in tree.path(0)[::-1] if all(n in tree.path(label) for label in range(9)))
+    for out in range(size):
+        rest = np.arange(size) != out
+        calibration = Calibration.fit(scores[rest], labels[rest], tree, temperature=1.0, unknown=True)
+        (node,) = calibration.answer(scores[[out]], accuracy).node
+        right += node == top or node in tree.path(labels[out])
+    assert right == math.ceil(size * Fraction(str(accuracy)))
+    with pytest.raises(InputError, match="the classes are 0 to 8"):
+        Calibration.fit(scores, labels, tree)
+
+
+@SIZES
+@pytest.mark.parametrize("burst", [1, 3])
+def test_a_protected_class_is_right_exactly_as_often_as_promised(size, accuracy, burst):
+    """It is so rare that the overall promise lets every one of its samples be wrong."""
+    rng, tree = np.random.default_rng(size), flat_tree(range(9))
+    rare, _ = all_wrong(rng, size, np.full(size, 4))
+    easy = np.delete(np.arange(9), 4)[rng.integers(8, size=1000 * burst)]
+    plain = protected = 0
+    for out in range(size):
+        rest = np.repeat(np.delete(np.arange(size), out), burst)
+        scores, labels = np.r_[rare[rest], 9 * np.eye(9)[easy]], np.r_[np.full(len(rest), 4), easy]
+        groups = np.r_[rest, size + np.arange(len(easy))]
+        calibration = Calibration.fit(scores, labels, tree, groups=groups, temperature=1.0)
+        plain += calibration.answer(rare[[out]], accuracy).node[0] == 9
+        protected += calibration.answer(rare[[out]], accuracy, protect=["4"]).node[0] == 9
+    assert (plain, protected) == (0, math.ceil(size * Fraction(str(accuracy))))
+
+
+def test_protection_climbs_no_further_than_it_must_and_needs_samples_of_the_class():
+    rng = np.random.default_rng(0)
+    (scores, labels), (new, _) = draw(rng, 600), draw(rng, 300)
+    calibration = Calibration.fit(scores, labels, SHOP)
+    probabilities = softmax(np.r_[scores[labels == 2], new] / calibration.temperature, 1)[:, 2]
+    count = (labels == 2).sum()
+    may_be = probabilities[count:] >= np.sort(probabilities[:count])[(count + 1) // 5 - 1]
+    expected = [
+        next(above for above in SHOP.path(node)[::-1] if not needed or above in SHOP.path(2))
+        for node, needed in zip(calibration.answer(new, 0.8).node, may_be, strict=True)
+    ]
+    assert calibration.answer(new, 0.8, protect="LIME").node.tolist() == expected
+    with pytest.raises(InputError, match=f"199 calibration samples of 'lime'; there are {count}"):
+        calibration.answer(new, 0.995, protect=["Citrus"])
+    with pytest.raises(InputError, match="among leaves out"):
+        calibration.answer(new, 0.8, among="Dairy", protect="lime")
+
+
+def test_an_anonymous_calibration_holds_no_score_and_is_only_a_little_more_cautious():
+    scores, labels = draw(np.random.default_rng(0), 400)
+    exact = Calibration.fit(scores, labels, SHOP, groups=np.arange(400) // 3)
+    blurred = Calibration.from_dict(exact.anonymous().to_dict())
+    assert (
+        not len(blurred.kept["scores"])
+        and not np.isin(exact.mistakes["node"], blurred.mistakes["node"]).any()
+    )
+    for accuracy, flat in itertools.product((0.7, 0.8, 0.9, 0.99), (False, True)):
+        assert 0 < blurred.threshold(accuracy, flat) - exact.threshold(accuracy, flat) <= 1 / 32
+
+
+def test_the_interval_is_wilsons_and_counts_groups():
+    rng = np.random.default_rng(0)
+    calibration, (scores, labels) = Calibration.fit(*draw(rng, 200), SHOP), draw(rng, 80)
+    rows = np.repeat(np.arange(80), 5)
+    found = evaluate(calibration, scores[rows], labels[rows], [0.9], groups=rows)["answers"][0.9]
+    expected = binomtest(round(80 * found["right"]), 80).proportion_ci(method="wilson")
+    assert (found["right_low"], found["right_high"]) == pytest.approx(tuple(expected), abs=1e-4)
+    nodes = calibration.answer(scores[labels == 2], 0.9).node
+    kinds = Counter(
+        {2: "named", SHOP.path(2)[0]: "unsure"}.get(n, "group" if n in SHOP.path(2) else "wrong")
+        for n in nodes
+    )
+    assert found["per_class"]["lime"] == {
+        kind: 5 * kinds[kind] for kind in ("named", "group", "unsure", "wrong")
+    }
 
 
 @pytest.mark.parametrize("kind", ["ties", "impossible", "groups", "predicted", "among"])

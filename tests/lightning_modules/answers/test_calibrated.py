@@ -7,12 +7,11 @@ from lightning import Trainer
 from torch import nn
 from torch.utils.data import DataLoader
 
-from experiments.predict.familiarity import unfamiliarity
 from heads import IGNORE_INDEX, Calibration, Head, Hierarchy, InputError
+from heads._support.task_data import Source
 from heads.calibration import cross_validate
 from lightning_modules import Optimization, Supervised, ranks
 from lightning_modules.answers import held_out
-from lightning_modules.answers.calibrated import Source
 
 TREE = Hierarchy.from_nested({"animal": {"pet": ["cat", "dog"], "wild": ["fox"]}, "thing": ["bus", "car"]})
 
@@ -70,7 +69,10 @@ def test_a_task_answers_as_a_calibration_of_its_scores_does():
     old, new = draw(300), draw(200, seed=1)["logits"]
     plain, task = Calibration.fit(old["logits"], old["target"], TREE), calibrated(old)
     for among in (None, ["animal"]):
-        ours, expected = task.answering(accuracy=0.9, among=among)(new), plain.answer(new, 0.9, among)
+        ours, expected = (
+            task.answering(accuracy=0.9, among=among)(new),
+            (plain if among else plain.anonymous()).answer(new, 0.9, among),
+        )
         assert ours.node.equal(expected.node)
         torch.testing.assert_close(ours.probability, expected.probability, atol=1e-4, rtol=0)
     torch.testing.assert_close(
@@ -86,7 +88,10 @@ def test_another_decision_is_calibrated_anew():
     old["logits"] /= 4  # Flat enough for the decisions to differ.
     task, logits = calibrated(old), old["logits"]
     task.head = Model(decision="tree").head
-    answers, expected = (t.answering(accuracy=0.8)(logits) for t in (task, calibrated(old, decision="tree")))
+    answers, decided = task.answering(accuracy=0.8)(logits), task.head.predict(logits)
+    expected = Calibration.fit(logits, old["target"], TREE, predicted=decided).answer(
+        logits, 0.8, predicted=decided
+    )
     assert answers.node.equal(expected.node)
     assert not answers.label.equal(logits.argmax(1))
     assert right(answers.node, answers.label) == 1
@@ -113,8 +118,6 @@ def test_its_own_samples_are_cross_validated_and_others_scored_as_they_are():
         False,
         ["fox"],
     )
-    shares = {TREE.names[k]: right(nodes[labels == k], labels[labels == k]) for k in (0, 1, 3, 4)}
-    assert other["worst_classes"][0]["class"] == min(shares, key=shares.get)
     pairs = [
         pair
         for pair in zip(labels.tolist(), known["logits"].argmax(1).tolist(), strict=True)
@@ -126,7 +129,7 @@ def test_its_own_samples_are_cross_validated_and_others_scored_as_they_are():
 @pytest.mark.parametrize("shape", [(90,), (9, 6, 7)])
 def test_the_kept_rows_are_bounded_and_the_same_for_any_batches_and_ranks(shape, monkeypatch):
     monkeypatch.setattr(held_out, "MOST_ROWS", 18)
-    monkeypatch.setattr("lightning_modules.answers.calibrated.KEPT_VALUES", 5 * 9)
+    monkeypatch.setattr("lightning_modules.answers.evidence.MOST_VALUES", 5 * 9)
     monkeypatch.setattr(Model, "dense", len(shape) > 1)
     batch = draw(*shape)
     batch["target"].view(-1)[::4] = IGNORE_INDEX
@@ -142,7 +145,7 @@ def test_the_kept_rows_are_bounded_and_the_same_for_any_batches_and_ranks(shape,
     assert len(whole.samples.unique()) == min(shape[0], 18)
     for features, label, sample in zip(*whole[:3], strict=True):
         assert batch["target"][sample][(batch["logits"][sample] == features).all(-1)].tolist() == [label]
-    assert len(calibrated(batch).calibrated.kept.labels) == 9
+    assert len(calibrated(batch).calibrated.evidence.rows.labels) == 9
     monkeypatch.setattr(ranks, "concatenate", lambda parts: [other_rank, *parts])
     torch.testing.assert_close(collected(slice(0, None, 2), 1), whole)
 
@@ -173,6 +176,39 @@ def test_under_a_plain_trainer_a_checkpoint_has_only_the_calibration_of_its_own_
     assert loaded.calibration().threshold(0.9) == task.calibration().threshold(0.9)
 
 
+def test_a_class_that_is_never_named_is_the_worst_even_if_it_is_never_wrong():
+    batch = draw(600)
+    batch["logits"][batch["target"] == 2] = 0
+    batch["logits"][:, 2] -= 0.1
+    scores, count = scored(Model(), batch, "these"), int((batch["target"] == 2).sum())
+    assert scores["answers_per_class"]["fox"] == {"named": 0, "group": 0, "unsure": count, "wrong": 0}
+    assert (scores["worst_classes"][0]["class"], scores["worst_classes"][0]["right"]) == ("fox", 1)
+
+
+def test_novelty_is_the_rank_of_the_largest_logit():
+    old, new = draw(1000), draw(200, seed=1)["logits"]
+    expected = (old["logits"].amax(1) > new.amax(1, keepdim=True)).float().mean(1)
+    answering = calibrated(old).answering()
+    assert answering.novelty(new) == pytest.approx(expected.tolist(), abs=0.015)
+    assert answering.novelty(torch.tensor([[-99.0] * 5, [99.0] * 5])) == [1, 0]
+    assert Model().answering().novelty(new[:1]) == [None]
+
+
+def test_a_rare_class_of_pixels_can_be_protected(monkeypatch):
+    monkeypatch.setattr(Model, "dense", True)
+    old, new = draw(100, 20, 20), draw(100, 20, 20, seed=1)
+    for batch in (old, new):
+        batch["target"][:, 1:][batch["target"][:, 1:] == 2] = IGNORE_INDEX
+        batch["logits"][..., 2] -= 6
+    task, is_fox = calibrated(old), new["target"] == 2
+    plain, careful = (
+        task.answering(accuracy=0.9, protect=p)(new["logits"]).node[is_fox] for p in (None, ["fox"])
+    )
+    assert right(plain, new["target"][is_fox]) < 0.75 and right(careful, new["target"][is_fox]) > 0.88
+    with pytest.raises(InputError, match="needs one"):
+        task.answering(protect=["fox"])
+
+
 def test_dropout_draws_only_in_training_and_above_zero():
     features = torch.ones(50, 5)
     none, half = Model(), Model(dropout=0.5).eval()
@@ -180,15 +216,3 @@ def test_dropout_draws_only_in_training_and_above_zero():
     assert none.embed(features).equal(features) and half.embed(features).equal(features)
     assert torch.get_rng_state().equal(state)
     assert half.train().embed(features).unique().tolist() == [0, 2]
-
-
-def test_only_a_shift_that_is_both_clear_and_large_is_unfamiliar():
-    rng = np.random.default_rng(0)
-
-    def flagged(size, shift):
-        return np.mean(
-            [bool(unfamiliarity(rng.normal(size=3 * size), rng.normal(-shift, size=size))) for _ in range(20)]
-        )
-
-    assert flagged(200, 0.66) == 1  # An AUROC of 0.68.
-    assert flagged(20, 0) == flagged(200, 0) == flagged(200, -1) == flagged(3000, 0.2) == flagged(8, 5) == 0

@@ -40,10 +40,11 @@ def answer(answering, **probabilities):
         (0.99, {"bus": 0.5, "truck": 0.45, "cat": 0.05}, (UNSURE, 1)),
         (1, {"bus": 0.5, "truck": 0.45, "cat": 0.05}, (UNSURE, 1)),
         (0.9, {"sky": 0.95, "cat": 0.05}, ("sky", 0.95)),
-        (0.7, {"bus": 0.28, "cat": 0.24, "dog": 0.24, "fox": 0.24}, ("animal", 0.72)),
+        (0.7, {"bus": 0.28, "cat": 0.24, "dog": 0.24, "fox": 0.24}, (UNSURE, 1)),
+        (0, {"bus": 0.5, "truck": 0.45, "cat": 0.05}, ("bus", 0.5)),
     ],
 )
-def test_the_answer_is_the_deepest_sure_node(threshold, probabilities, expected):
+def test_the_answer_is_the_first_sure_node_above_the_class(threshold, probabilities, expected):
     assert answer(model(threshold), **probabilities) == expected
 
 

@@ -1,0 +1,63 @@
+"""What a model was trained on, by content. Whatever scores or calibrates a run asks here."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from datamodules import DataModule
+from datamodules.inventory import Item
+from experiments.config.options import Config
+from experiments.runs.datasets import open_data_of
+from experiments.runs.folder import Run
+from experiments.runs.record import Record, data_changes
+from heads._support.errors import InputError
+from lightning_modules import Pretraining
+from lightning_modules.checkpoints import locate
+
+SPLITTING = ("final_share", "val_fraction", "holdout", "group_by", "split_seed")
+"""The options of the data that decide which samples are trained on."""
+
+
+def keep_unseen(data: DataModule, run: Run, splits: Sequence[str] = ("val", "test")) -> None:
+    """Take all that ``run`` was trained on out of these splits, however it is named or split now."""
+    if run.config_file.is_file() and run.trained_config()["task"] != Pretraining.name:
+        samples = _samples(run, data)
+        trained = _digests(samples) | inherited_digests(run.trained_config(), (run,))
+        # Where the record lacks a digest, a file of the same label and size may be the same file.
+        if alike := {(item.label, item.size) for item in _trained(samples) if item.digest is None}:
+            trained |= {item.digest for item in data.inventory() if (item.label, item.size) in alike}
+        data.leave_out(trained, splits)
+
+
+def inherited_digests(config: Config, later: tuple[Run, ...] = ()) -> set[str]:
+    """Of the labelled samples that a run's starting weights have learned, as far as their runs are there."""
+    with suppress(InputError):
+        start = config["model"]["init_from"] and Run.holding(locate(config["model"]["init_from"]))
+        if start and start not in later and (theirs := start.trained_config())["task"] != Pretraining.name:
+            has_learned = config["model"].get("keep_head") or not theirs["model"].get("freeze_backbone")
+            own = _digests(_samples(start)) if has_learned else set()
+            return own | inherited_digests(theirs, (*later, start))
+    return set()
+
+
+def _samples(run: Run, at_hand: DataModule | None = None) -> list[Item]:
+    """The run's record or, where that has gaps, its data if that can be found as it was."""
+    items, options = Record.read(run).items, run.trained_config()["data"]
+    if items and not any(None in (item.split, item.digest) for item in items):
+        return items
+    is_split_alike = at_hand and all(
+        getattr(at_hand, name, None) == options.get(name) for name in SPLITTING if name in options
+    )
+    if at_hand and is_split_alike and not data_changes(run, at_hand):
+        return list(at_hand.inventory())
+    with suppress(InputError):
+        if not data_changes(run, own := open_data_of(run, {"download": False})):
+            return list(own.inventory())
+    return items
+
+
+def _trained(items: list[Item]) -> list[Item]:
+    return [item for item in items if item.split in ("train", "calibration", None)]
+
+
+def _digests(items: list[Item]) -> set[str]:
+    return {item.digest for item in _trained(items) if item.digest}
