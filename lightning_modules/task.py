@@ -216,7 +216,7 @@ class Task(lightning.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stamp(checkpoint, self)
-        checkpoint["precision"] = self.trainer.precision
+        checkpoint["precision"] = self._trainer.precision if self._trainer else self.trained_precision
         checkpoint["final_stage"] = self.final_stage and self.final_stage._asdict()
         if self.hparams["preprocessing"] is None:
             warnings.warn(

@@ -125,7 +125,7 @@ CONSTANTS = {
     "Their features or scores": "MOST_VALUES * 4",
     "Pixels or points of one image or scan": "MOST_OF_A_SAMPLE",
     "Scores that fit the temperature": "TEMPERATURE_SCORES",
-    "Features that a checkpoint keeps": "KEPT_VALUES * 4",
+    "Features that a run keeps": "KEPT_VALUES * 4",
     "Classes that are named": "MOST_NAMES",
     "Classes that the picture of the tree names": "MOST_LEAVES",
     "Surfaces that are drawn": "MOST_SURFACES",

@@ -23,6 +23,7 @@ from experiments.predict import Predictor
 from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import cpu_has_bfloat16
 from experiments.runs.features import FrozenEncoder
+from experiments.runs.trained import keep_unseen
 from experiments.runs.training import fit
 from heads import Calibration
 from heads.calibration.evaluation import evaluate
@@ -57,6 +58,7 @@ def photos(data: str, test: str | None = None, options: dict[str, Any] | None = 
         log_probs = task.head.log_probs(torch.from_numpy(points)).detach().numpy()
         ours = _scored(cast(Calibration, task.calibration()), log_probs, images.labels)
     else:
+        keep_unseen(own, run)
         images = own.images("val")
     model = {key: run.config()["model"][key] for key in ("backbone", "backbone_options")}
     frozen = Classification(**model, pretrained=True, classes=task.classes, head="euclidean")

@@ -15,7 +15,7 @@ from lightning_modules.answers.held_out import HeldOut
 from lightning_modules.checkpoints import is_whole, sent_in, write_checkpoint
 
 SUFFIX = "-evidence.pt"
-MOST_VALUES = 2**22
+KEPT_VALUES = 2**22
 """The most features that are kept."""
 
 
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, rows: HeldOut, head: Head) -> "Evidence":
         weights = {name: tensor.detach().cpu().clone() for name, tensor in head.state_dict().items()}
-        return cls(rows.rows(slice(MOST_VALUES // rows.features.shape[1])), weights)
+        return cls(rows.rows(slice(KEPT_VALUES // rows.features.shape[1])), weights)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Evidence":

@@ -238,7 +238,7 @@ def test_a_test_folder_among_loose_images_is_not_trained_on(tmp_path, labelled):
     if not labelled:
         shutil.rmtree(tmp_path / "masks" / "test")
     data = own(tmp_path, test_split="test")
-    trained = data.source.splits["train"].images
-    assert len(trained) == 3 + labelled and not any("test" in trained.name(i) for i in range(len(trained)))
+    trained = [item.file for item in data.listed("train")]
+    assert len(trained) == 3 + labelled and not any("test" in file for file in trained)
     assert data.sample_name(0) == "images/test/0.png" and len(data.split("test")) == 4
     assert data.source.prediction_name(data.sample_name(0)) == "0.png"

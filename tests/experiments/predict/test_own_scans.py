@@ -177,8 +177,8 @@ def test_a_users_layout_trains_and_is_not_needed_to_predict(tmp_path):
     layout = write(tmp_path / "my/layouts.py", LAYOUT)
     ids = {"no": 3, "1.5": 21, "null": 100}
     class_list(tmp_path / "scans", ids)
-    for name in ("train_a", "train_b", "val_a"):
-        headerless(tmp_path / f"scans/{name}.bin", ROWS, 6)
+    for shift, name in enumerate(("train_a", "train_b", "val_a")):
+        headerless(tmp_path / f"scans/{name}.bin", ROWS + [shift, 0, 0, 0, 0], 6)  # noqa: RUF005
         ROWS[:, 4].astype("<u4").tofile(tmp_path / f"scans/{name}.ids")
     data = [f"--data.root={tmp_path}/scans", f"--data.dataset={layout}:Mine", "--data.columns=6"]
     run = tmp_path / "run"

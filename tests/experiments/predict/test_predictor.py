@@ -80,7 +80,7 @@ def predict(folder, output, *options, source=None):
 def test_a_folders_table_is_the_splits_and_gives_the_runs_accuracy(classify, tmp_path):
     assert predict(classify, tmp_path) == 0
     ours, splits = table(tmp_path / "predictions.csv"), table(classify / "run/predictions/predictions.csv")
-    assert list(ours[0]) == ["file", "class", "probability", "ancestors", "distance_from_origin"]
+    assert list(ours[0]) == ["file", "class", "probability", "ancestors", "distance_from_origin", "novelty"]
     for row, other in zip(ours, splits, strict=True):
         assert (f"val/{row['file'].lstrip(chr(39))}", row["class"]) == (other["file"], other["class"])
         assert row["ancestors"] == ("animal" if row["class"] == "猫" else "vehicle")
@@ -194,7 +194,7 @@ def test_a_threshold_gives_pixels_groups_that_the_legend_lists(segment, tmp_path
     mask, sure = pixels(tmp_path / "masks/0.png"), plain.probability >= threshold
     assert 0 < sure.mean() < 1
     assert (mask[sure] == np.take(VALUES, plain.mask[sure])).all()
-    assert set(mask[~sure].tolist()) <= {28, 29}
+    assert set(mask[plain.probability < threshold - 1e-5].tolist()) in ({28}, {29}, {28, 29})
 
 
 @pytest.mark.parametrize(("values", "groups"), [([0, 1, 255], [2, 3]), ([7, 254, 300], [256, 257])])

@@ -166,13 +166,6 @@ def test_the_record_lists_every_sample_as_it_was_used(photos):
         assert len(row["digest"]) > 24
 
 
-def test_another_draw_of_the_split_neither_scores_nor_calibrates(photos, capsys):
-    assert horolab(*tiny("classify", "run", "--data.root", photos)) == 0
-    for command in (["validate", "--ckpt_path"], ["calibrate"]):
-        assert horolab(*command, "run", "--data.split_seed", 5) == 2
-        assert "was trained on samples" in capsys.readouterr().err
-
-
 def test_a_split_that_the_runs_data_lacks_is_found_in_other_data(capsys):
     layouts.class_folders(Path("first")), layouts.class_folders(Path("second"))
     next(Path("second/train").glob("*/*")).unlink()

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import horolab as api
+from datamodules import ClassificationData
 from experiments.runs.folder import Run
 from experiments.runs.record import Record
 from tests import layouts
@@ -45,6 +46,13 @@ def test_another_draw_brings_no_trained_photo(home, tmp_path, options, capsys):
     status = horolab("calibrate", run, *options)
     assert status == (2 if "--data.holdout" in options else 0), capsys.readouterr().err
     assert rests_on_held_out_photos_only(run, home)
+
+
+def test_validation_on_another_draw_leaves_out_the_same_photos(home, caplog):
+    assert horolab("validate", "--ckpt_path", home / "run", "--data.split_seed", 1) == 0
+    trained = {item.file for item in Record.read(Run(home / "run")).items if item.split == "train"}
+    drawn = ClassificationData(root=home / "photos", val_fraction=0.5, split_seed=1).images("val").names()
+    assert f" and {len(trained.intersection(drawn)) - 3} more" in caplog.text
 
 
 def test_renamed_photos_are_known(home, tmp_path):

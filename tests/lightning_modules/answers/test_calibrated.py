@@ -129,7 +129,7 @@ def test_its_own_samples_are_cross_validated_and_others_scored_as_they_are():
 @pytest.mark.parametrize("shape", [(90,), (9, 6, 7)])
 def test_the_kept_rows_are_bounded_and_the_same_for_any_batches_and_ranks(shape, monkeypatch):
     monkeypatch.setattr(held_out, "MOST_ROWS", 18)
-    monkeypatch.setattr("lightning_modules.answers.evidence.MOST_VALUES", 5 * 9)
+    monkeypatch.setattr("lightning_modules.answers.evidence.KEPT_VALUES", 5 * 9)
     monkeypatch.setattr(Model, "dense", len(shape) > 1)
     batch = draw(*shape)
     batch["target"].view(-1)[::4] = IGNORE_INDEX
