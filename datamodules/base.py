@@ -95,7 +95,8 @@ class DataModule(lightning.LightningDataModule, TaskData):
     ) -> None:
         super().__init__()
         self.root = None if root is None else Path(root).expanduser()
-        if self.root is not None and not self.root.is_dir() and (self.root.exists() or not self.download):
+        is_there = self.root is not None and (self.root.is_dir() or self.reads_file(self.root))
+        if self.root is not None and not is_there and (self.root.exists() or not self.download):
             problem = "is a file, not a folder" if self.root.exists() else "does not exist"
             raise InputError(
                 f"The data folder {self.root} {problem}.\n"
@@ -115,6 +116,10 @@ class DataModule(lightning.LightningDataModule, TaskData):
         self.preprocessing: dict[str, Any] = {}
         self.seed = torch.initial_seed()
         self._resumed_step = 0
+
+    def reads_file(self, path: Path) -> bool:
+        """Whether this ``root`` is a single file that holds the dataset."""
+        return False
 
     def use_labels(self, labels: Sequence[str]) -> list[int]:
         """Set ``classes`` from the labels in the files, of which some may name groups of the tree.

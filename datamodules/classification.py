@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
 
+from datamodules.feature_archive import is_archive, open_archive
 from datamodules.image_data import ImageData
-from datamodules.images import ImageSet, LabelledImages, evaluation_transform
+from datamodules.images import ImageSet, ImageSource, LabelledImages, evaluation_transform
+from datamodules.images.sources import refuse_options
 from datamodules.images.transforms import training_transform
 
 LARGEST_AUTO = 224
@@ -17,6 +20,8 @@ LARGEST_AUTO = 224
 
 class ClassificationData(ImageData):
     """Samples of ``image`` (uint8, (3, S, S), RGB), ``target`` and ``index``.
+
+    A ``root`` that ends in .npz is an archive of features, and each ``image`` is then one row of it.
 
     Args:
         dataset: The layout of ``root``: folder, nested, imagenet, stl10, cifar10, cifar100 or cub200.
@@ -57,13 +62,29 @@ class ClassificationData(ImageData):
             side *= 4 if augmentation == "resized_crop" else 1
             self.decoding = replace(self.decoding, draft_side=math.ceil(side))
         self.open(dataset, True, val_fraction, split_seed)
+        if self.test_split == "test":
+            self.images("test")
+        if is_archive(self.root):
+            self.preprocessing = {"feature_width": len(self.found.train.image(0))}  # type: ignore[arg-type]
+            self._augment = evaluation_transform(self.preprocessing)
+            return
         if image_size == "auto":
             image_size = _fitting_size(self.found.train)
         self.preprocessing = {"image_size": image_size, "crop_fraction": crop_fraction}
         self._augment = training_transform(augmentation, self.preprocessing)
         self.preprocessing |= self.decoding.preprocessing
-        if self.test_split == "test":
-            self.images("test")
+
+    def reads_file(self, path: Path) -> bool:
+        return is_archive(path) and path.is_file()
+
+    def find(self, dataset: str, need_labels: bool) -> ImageSource:
+        if not (self.root and is_archive(self.root)):
+            return super().find(dataset, need_labels)
+        refuse_options(self._options, ["split_names"])
+        found = open_archive(self.root, cast(Any, self._options["split_names"]))
+        self.sample, self.labelled = "row", "rows"  # type: ignore[misc]
+        self.group_by = "group" if found.groups else self.group_by
+        return found
 
     def split(self, name: str) -> LabelledImages:
         if name == "train":
@@ -75,8 +96,8 @@ class ClassificationData(ImageData):
 
     def summary(self) -> list[str]:
         data, *rest = super().summary()
-        side = self.preprocessing["image_size"]
-        return [f"{data.removesuffix('.')}, at {side}×{side} pixels.", *rest]
+        side = self.preprocessing.get("image_size")
+        return [f"{data.removesuffix('.')}, at {side}×{side} pixels." if side else data, *rest]
 
     def label_counts(self) -> Tensor:
         # Class weights are needed to build the model, which is before any clusters can be found.

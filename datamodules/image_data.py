@@ -61,9 +61,7 @@ class ImageData(HoldingOut):
     def open(self, dataset: str, need_labels: bool, val_fraction: float, split_seed: int) -> None:
         """Find and check the files, and note what they say about the dataset."""
         self.val_fraction, self.split_seed = val_fraction, split_seed
-        options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
-        options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
-        found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
+        found = self.find(dataset, need_labels)
         self.own_hierarchy = found.hierarchy
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
@@ -80,6 +78,11 @@ class ImageData(HoldingOut):
         if self.validation_is_drawn:
             check_fraction("val_fraction", val_fraction)
         self.divide()
+
+    def find(self, dataset: str, need_labels: bool) -> ImageSource:
+        options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
+        options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
+        return find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
 
     def images(self, split: str) -> ImageSet:
         """The images of ``train``, ``val`` or ``test``."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from heads import InputError
 from lightning_modules.backbones.blocks import Top, blocks_of
 from lightning_modules.backbones.catalog import is_own
-from lightning_modules.backbones.encoder import ImageEncoder, OwnEncoder
+from lightning_modules.backbones.encoder import ImageEncoder, NoEncoder, OwnEncoder
 from lightning_modules.supervised import Batch, Supervised
 from lightning_modules.warm_start import record_backbone
 
@@ -20,6 +20,7 @@ class Classification(Supervised):
     Args:
         backbone: A CIFAR ResNet (`resnet8`, `resnet20`, `resnet32`), `vit_mini`, any timm model,
             a DINOv2 such as `facebook/dinov2-small`, or your own module, such as `my/nets.py:MyNet`.
+            For an archive of features it is `none`.
         backbone_options: Further arguments of `timm.create_model`, or those of your own module.
         pretrained: Start from the backbone's published weights.
         backbone_config: What a backbone's repository says of its shape; a checkpoint provides it.
@@ -41,8 +42,14 @@ class Classification(Supervised):
     ) -> None:
         super().__init__(**kwargs)
         config, size = record_backbone(self, backbone, backbone_config), self.preprocessing.get("image_size")
-        encoder: ImageEncoder | OwnEncoder
-        if is_own(backbone):
+        encoder: ImageEncoder | OwnEncoder | NoEncoder
+        if (backbone == "none") != ("feature_width" in self.preprocessing):
+            raise InputError(
+                "model.backbone must be none if, and only if, the data is an archive of features."
+            )
+        if backbone == "none":
+            encoder = NoEncoder(self.preprocessing["feature_width"])
+        elif is_own(backbone):
             encoder = OwnEncoder(backbone, backbone_options, size or 224)
         else:
             encoder = ImageEncoder(backbone, backbone_options, pretrained, config)

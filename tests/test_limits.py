@@ -120,6 +120,7 @@ CONSTANTS = {
     "Uniform points that are optimised above dim 3": "RANDOM_ABOVE",
     "Pixels that a segmentation network takes whole": "WHOLE",
     "Images of a classification": "CHECK_LIMIT",
+    "The arrays in an archive": "MOST_BYTES",
     "Points of a scan": "MAX_POINTS",
     "Images, pixels or points": "MOST_ROWS",
     "Their features or scores": "MOST_VALUES * 4",

@@ -21,7 +21,10 @@ def evaluation_transform(preprocessing: Mapping[str, Any]) -> Transform:
 
     ``image_size`` resizes the short side to ``image_size / crop_fraction`` and crops the central
     square. ``max_size`` shrinks an image whose longer side exceeds it. With neither, sizes stay.
+    ``feature_width`` says that the inputs are vectors of features.
     """
+    if "feature_width" in preprocessing:
+        return torch.tensor
     for option in ("image_size", "max_size"):
         if (side := preprocessing.get(option)) is not None and side < 1:
             raise InputError(f"data.{option} is {side}; it must be at least 1.")

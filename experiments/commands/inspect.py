@@ -14,6 +14,7 @@ from tabulate import tabulate
 from torch.utils.data import default_collate
 
 from datamodules import DataModule
+from datamodules.feature_archive import is_archive
 from datamodules.images import ImageLayout, class_colours
 from datamodules.images.masks import MaskLayout
 from datamodules.layouts import Layout, recognise
@@ -76,12 +77,14 @@ def main(
     module = planner.data(planner.plan(config, fit_options | {"data.root": str(root)}))
     print(*module.summary()[:-1], sep="\n")
     if module.awaits_groups:
-        print("Training finds those clusters, so the training images are shown undivided.")
+        print("Training finds those clusters, so the training samples are shown undivided.")
     if module.classes:
         print(f"\n{_class_table(module)}")
     print("" if module.left_out else "\nNothing is left out.")
     for reason, names in module.left_out.items():
         print(f"{reason} ({len(names):,}):", *map(printable, names), sep="\n  ")
+    if is_archive(root):
+        return
     with torch.random.fork_rng():
         torch.manual_seed(0)
         sheet = contact_sheet(module)

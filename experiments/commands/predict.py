@@ -6,6 +6,7 @@ from typing import Any, Literal
 from lightning import Trainer
 
 from datamodules import DataModule
+from datamodules.feature_archive import is_archive
 from experiments.predict import Predictor
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
@@ -51,7 +52,7 @@ def main(
 
     Args:
         ckpt_path: A checkpoint, or the folder of a run.
-        input: A file, or a folder, which is searched with the folders below it.
+        input: A file, or a folder, which is searched with the folders below it. Or an archive of features.
         output: The folder for the results. By default predictions/ and then the input's name.
         threshold: Climb from the class to the first node of the tree that is this probable, such as 0.9.
         decision: The most probable class, or the one with the least expected tree distance.
@@ -98,7 +99,8 @@ def main(
             f"Expect {100 * accuracy:g}% of the answers to be right (95% interval: {low:.1%} to {high:.1%})."
         )
         print(basis_line(model.calibrated.scores | {"calibration_samples": samples}))
-    print(f"The predictions for {count:,} file{'s' * (count != 1)} are in {folder}")
+    unit = "row" if is_archive(input) else "file"
+    print(f"The predictions for {count:,} {unit}{'s' * (count != 1)} are in {folder}")
     return 0
 
 

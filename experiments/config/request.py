@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from datamodules.feature_archive import is_archive
 from experiments.config.options import Config, flatten, is_on, merge, nested, plain
 from experiments.config.recipes import Layer, cases, is_pretrained, layers, resolve
 from experiments.config.schema import Schema
@@ -20,6 +21,11 @@ from lightning_modules.warm_start import inherited_options
 
 _OF_THE_COMMAND = ("run", "ckpt_path", "trust_code")
 """These say what to do with a config, and are no part of it."""
+_ON_FEATURES = {
+    "model": {"backbone": "none", "pretrained": False, "freeze_backbone": True, "standardize": True},
+    "data": {"augmentation": "none"},
+}
+"""What any recipe becomes for an archive of features, which may have any scale."""
 
 
 def stack_of(sources: Sequence[str]) -> list[Layer]:
@@ -57,6 +63,11 @@ class Request:
         )
         options = plain({k: v for k, v in options.items() if v is not None or k not in _OF_THE_COMMAND})
         typed, trust = nested(options), trust or Trust.of(stack[count:], options)
+        roots = (nested(layer).get("data") for layer in [typed, *(layer for _, layer in stack[count:][::-1])])
+        if count and is_archive(
+            next((d["root"] for d in roots if isinstance(d, dict) and "root" in d), None)
+        ):
+            stack, count = [*stack[:count], (stack[count - 1][0], _ON_FEATURES), *stack[count:]], count + 1
         # A run's config already describes the backbone that it started from.
         inherits = not (stack and is_stored(stack[-1][0], options.get("ckpt_path")))
         saved = cache(read_checkpoint)

@@ -51,11 +51,13 @@ def export_model(task: Task, folder: Path) -> float:
         axes = {0: "batch", 2: "height", 3: "width"}
         # The exporter takes an axis of length 1 or of equal lengths for a rule, so the example has none.
         step: Any = task.backbone.multiple
-        shapes = [(2, 2 * step + 3, 3 * step + 5), (1, 4 * step, 2 * step), (3, 29, 45)]
+        shapes: list[Any] = [(2, 2 * step + 3, 3 * step + 5), (1, 4 * step, 2 * step), (3, 29, 45)]
+    elif width := task.preprocessing.get("feature_width"):
+        axes, shapes = {0: "batch"}, [(2, width), (1, width), (5, width)]
     else:
         side = task.preprocessing["image_size"]
         axes, shapes = {0: "batch"}, [(2, side, side), (1, side, side), (5, side, side)]
-    example, *others = (_images(*shape) for shape in shapes)
+    example, *others = (_images(*shape) if shape[2:] else _features(task, shape) for shape in shapes)
 
     check_replaceable(folder, "model.onnx", "model.json")
     graph = convert(model, example, axes, model.outputs)
@@ -88,6 +90,12 @@ def describe(task: Supervised) -> dict[str, Any]:
         "calibration_samples": 0 if calibration is None else calibration.samples,
         "thresholds": thresholds,
     }
+
+
+def _features(task: Any, shape: tuple[int, int]) -> Tensor:
+    """At the scale of those that it was trained on."""
+    noise = torch.randn(shape, generator=torch.Generator().manual_seed(shape[0]))
+    return getattr(task.standardize, "mean", 0) + getattr(task.standardize, "deviation", 1) * noise
 
 
 def _images(count: int, height: int, width: int) -> Tensor:

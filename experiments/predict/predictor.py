@@ -12,7 +12,7 @@ import heads
 from datamodules.loaders import read_ahead
 from experiments.predict.scan_labeller import ScanLabeller
 from experiments.predict.segmenter import Segmenter
-from experiments.predict.task_predictors import Classifier, Embedder, TaskPredictor
+from experiments.predict.task_predictors import Classifier, Embedder, FeatureClassifier, TaskPredictor
 from experiments.runs.devices import choose_device
 from experiments.runs.terminal import with_progress
 from heads._support import plugins
@@ -79,6 +79,7 @@ class Predictor:
                 f"{checkpoint} is of the task {type(model).__name__}, whose inputs horolab cannot read.\n"
                 f"It predicts with {some((kind.__name__ for kind in PREDICTORS), 9)} and their subclasses."
             )
+        predictor = FeatureClassifier if "feature_width" in model.preprocessing else predictor
         options: dict[str, Any] = {
             "threshold": threshold,
             "accuracy": accuracy,
@@ -101,6 +102,8 @@ class Predictor:
 
     def __call__(self, source: Any) -> Any:
         """The result for a path or a PIL image, or a list of results for several.
+
+        A model that was trained on features takes a vector, an (N, width) array, or an archive's path.
 
         It is a ``Prediction`` in classification, a ``Segmentation`` in segmentation, ``PointLabels``
         for a scan, and after pretraining the embedding, as a NumPy vector.
@@ -142,19 +145,21 @@ class Predictor:
         return len(files)
 
     def _each(self, source: Any, compute: Compute) -> Any:
-        if isinstance(source, self._task.sources):
-            return self._each([source], compute)[0]
+        rows = self._task.rows(source)
+        is_one = rows is None and isinstance(source, self._task.sources)
         results = []
-        for batch in self._batches(list(source)):
+        for batch in self._batches([source] if is_one else rows or list(source)):
             if wrong := [type(item).__name__ for item in batch if not isinstance(item, self._task.sources)]:
                 raise InputError(f"Expected paths or PIL images; found {wrong[0]}. Try PIL.Image.fromarray.")
             results += compute([self._task.read(item) for item in batch])
-        return results
+        return results[0] if is_one else results
 
-    def _inputs(self, source: Path, output: Path) -> dict[str, Path]:
+    def _inputs(self, source: Path, output: Path) -> dict[str, Any]:
         """The files by their names in the results, without any that the results would replace."""
         if not source.exists():
             raise InputError(f"The input {source} does not exist.\nGive a file or a folder.")
+        if rows := self._task.rows(source):
+            return {str(number): row for number, row in enumerate(rows)}
         found = {source.name: source}
         if source.is_dir() and not (found := {name: source / name for name in self._task.find(source)}):
             raise InputError(f"Found no {self._task.kind} in or below {source}.")
@@ -182,7 +187,7 @@ class Predictor:
                     problems[name] = samples.pop(name)
                     logging.getLogger("horolab").warning(str(problems[name]).splitlines()[0])
             if samples:
-                with fitting_in_memory(some(files[name] for name in samples)):
+                with fitting_in_memory(some(files[n] if isinstance(files[n], Path) else n for n in samples)):
                     yield from zip(samples, compute(list(samples.values())), strict=True)
 
     def _batches(self, items: list[Any]) -> list[list[Any]]:

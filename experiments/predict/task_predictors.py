@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from datamodules.feature_archive import checked_features, read_arrays
 from datamodules.images import evaluation_transform, read_image
 from datamodules.images.reading import Decoding, as_rgb, upright
 from datamodules.listing import image_names
@@ -60,6 +61,10 @@ class TaskPredictor:
     def find(self, folder: Path) -> list[str]:
         """The inputs in and below ``folder``, as sorted relative paths."""
         return image_names(folder)
+
+    def rows(self, source: Any) -> list[Any] | None:
+        """The inputs, if this one ``source`` holds many."""
+        return None
 
     def read(self, source: Source) -> Any:
         """One input, as ``predict`` takes it. Several threads call this. A bad file is an InputError."""
@@ -154,10 +159,30 @@ class Classifier(_Cropping):
             mean, error = np.mean(novelties), ((1 / len(novelties) + 1 / calibration.samples) / 12) ** 0.5
             if mean > max(UNFAMILIAR, 0.5 + 3 * error):
                 logging.getLogger("horolab").warning(
-                    f"These images' mean novelty is {mean:.2f}, where the calibration's have 0.5, "
+                    f"The mean novelty of these {self.kind} is {mean:.2f}, not the usual 0.5, "
                     "so expect more wrong answers than promised.\nLabel some of them, and run "
                     "`horolab calibrate RUN --data.root DIR` on those."
                 )
+
+
+class FeatureClassifier(Classifier):
+    """The same for the rows of an array or an archive of features."""
+
+    kind, sources, batch_size = "rows", (np.ndarray, Tensor, str, os.PathLike), 1024
+
+    def rows(self, source: Any) -> list[Any] | None:
+        if isinstance(source, str | os.PathLike):
+            return list(self._checked(read_arrays(Path(source).expanduser(), "features")["features"], source))
+        return None if np.ndim(source[:1]) == 1 else list(self._checked(source, "the array"))
+
+    def read(self, source: Any) -> Tensor:
+        return torch.tensor(self._checked(source[None], "the array")[0])
+
+    def _checked(self, features: Any, source: object) -> np.ndarray:
+        array = (
+            features.detach().cpu().float().numpy() if isinstance(features, Tensor) else np.asarray(features)
+        )
+        return checked_features(array, source, self.task.preprocessing["feature_width"])
 
 
 class Embedder(_Cropping):

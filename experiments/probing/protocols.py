@@ -56,6 +56,10 @@ class Probing:
         config = self.run.config() if self.run else {}
         self.saved_data = settings.data.saved_by(self.run, trust_code) if self.run else {}
         task = lightning_modules.load(self.checkpoint, trust_code=trust_code)
+        if "feature_width" in task.preprocessing:
+            raise InputError(
+                f"{self.checkpoint} was trained on an archive of features, and has no encoder to probe."
+            )
         if not isinstance(task, Pretraining | Classification):
             raise InputError(
                 f"{self.checkpoint} is a checkpoint of the task {task.name!r}, whose backbone gives no "

@@ -83,7 +83,7 @@ class FrozenEncoder:
 
     def _digest(self, skipped: Iterable[Tensor]) -> str:
         hparams, changing = self.task.hparams, set(map(id, skipped))
-        settings = [hparams["backbone"], hparams["backbone_options"], timm.__version__]
+        settings = [hparams.get("backbone"), hparams.get("backbone_options"), timm.__version__]
         settings += [self.data.preprocessing, self.precision, hparams.get("backbone_config")]
         settings.append(getattr(self.backbone, "code", ""))  # That of a user's own backbone.
         digest = hashlib.sha256(repr(settings).encode())

@@ -165,6 +165,8 @@ def _kept_line(plan: Plan) -> str | None:
 
 def _model_line(plan: Plan, task: Task) -> str:
     model = plan.config["model"]
+    if model.get("backbone") == "none":
+        return f"Model: the head {model['head']} at dim {task.head.dim}, with no backbone."
     how = "fine-tuned" if plan.is_pretrained else "trained in full"
     if model.get("freeze_backbone"):
         how = "frozen, with cached features" if plan.caches_features else "frozen"

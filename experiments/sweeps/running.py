@@ -179,7 +179,7 @@ class Sweeping:
     def _encode(self, plan: Plan) -> None:
         """Fill the cache of features on every core, in view, while the other cells wait."""
         model, data = plan.config["model"], plan.config["data"]
-        key = repr([model["backbone"], model["init_from"], data.get("root"), data.get("image_size")])
+        key = repr([model.get("backbone"), model["init_from"], data.get("root"), data.get("image_size")])
         with self._encoding:
             if plan.caches_features and not plan.tunes_blocks and key not in self._encoded:
                 self.workers.call(_cache_features, plan, log=None, alone=True)

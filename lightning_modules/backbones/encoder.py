@@ -161,6 +161,14 @@ class OwnEncoder(nn.Module):
         return features.shape[1]
 
 
+class NoEncoder(nn.Identity):
+    """For inputs that are features already."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+
 class _ResizingOnCpu(TorchFunctionMode):
     """A ViT resizes its position embeddings bicubically, which on CUDA has no deterministic gradient."""
 

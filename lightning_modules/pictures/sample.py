@@ -128,7 +128,7 @@ def take_sample(task: Task, data: Any, precision: Precision | None = None) -> Sa
     for batch, rows in embedded(task, validation_batches(data, POINTS), precision):
         features.append(rows.cpu())
         labels += [batch["target"].cpu()] if "target" in batch else []
-        thumbnails += [_shrunk(batch["image"])] if "image" in batch else []
+        thumbnails += [_shrunk(batch["image"])] if "image" in batch and batch["image"].ndim == 4 else []
     if isinstance(task, Supervised):
         palette, views = Palette(task.classes, task.tree), {}
     else:
