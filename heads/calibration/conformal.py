@@ -17,6 +17,8 @@ import torch
 from heads._support.atomic import write
 from heads._support.documents import MAX_EXPORT_BYTES, parse_json, read_bytes
 from heads._support.errors import InputError
+from heads.calibration.agreement import check_agreement
+from heads.calibration.forms import LOGITS, Form
 from heads.calibration.model_scores import Scores, some_rows
 from heads.calibration.paths import (
     TIE,
@@ -25,6 +27,7 @@ from heads.calibration.paths import (
     Paths,
     classes_among,
     classes_named,
+    columns_of,
     flat_tree,
     paths_of,
 )
@@ -33,9 +36,10 @@ from heads.calibration.temperature import fit_temperature
 from heads.hierarchy import Hierarchy
 from heads.signatures import check_positive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TEMPERATURE_SCORES, TEMPERATURE_ROWS = 2**20, 1000
 """One number needs few samples: the temperature is fitted on that many scores or rows, whichever is more."""
+CHECKED_ROWS = 2000
 BLUR = 1 / 32
 """The step in log-odds to which ``anonymous`` rounds. It makes about 0.06% more of the answers right."""
 
@@ -68,7 +72,11 @@ class Calibration:
     classes: tuple[int, ...]
     temperature: float
     samples: int
-    takes_probabilities: bool
+    form: Form
+    order: list[int] | None
+    """The column of each of the tree's classes, if ``fit`` was given their names."""
+    numbers: list[int] | None
+    """Those names, if they were numbers."""
     takes_predicted: bool
     mistakes: dict[str, np.ndarray]
     """Of each wrong row: its ``weight``, and the log-odds of its ``class`` and highest wrong ``node``."""
@@ -85,20 +93,24 @@ class Calibration:
         labels: Any,
         tree: Hierarchy | None = None,
         *,
+        classes: Any = None,
+        form: str | Form | None = None,
         groups: Any = None,
         predicted: Any = None,
         among: Among | None = None,
         temperature: float | None = None,
         keep: int = 2**22,
         unknown: bool = False,
+        check: bool = True,
     ) -> "Calibration":
         """Calibrate on labelled samples that the model was not trained on.
 
         Args:
-            scores: (N, K) logits, log-probabilities or probabilities, as a NumPy array or a tensor.
-            labels: (N,) true classes, from 0 to K − 1.
-            tree: A tree whose classes are in the order of the columns. Without one, an answer is a class
-                or the root, which is node K.
+            scores: (N, K), as a NumPy array or a tensor.
+            labels: (N,) true classes, by name or as their columns from 0 to K − 1.
+            tree: Without one, an answer is a class or the root, which is node K.
+            classes: The class of each column. By default the columns are in the order of ``tree.classes``.
+            form: "logits" (or log-probabilities), "probabilities" or "sigmoid", where that cannot be told.
             groups: (N,) names or numbers that tell which rows belong together, as one image's pixels do.
                 Each group then counts as one sample, and the promise is about its share of right answers.
             predicted: (N,) classes at which the answers start, if not at the highest score.
@@ -107,15 +119,21 @@ class Calibration:
             keep: How many scores to keep for a later ``among`` or ``protect``, in randomly chosen whole rows.
             unknown: Allow samples of classes that the model lacks. The label of one is the node of the lowest
                 group of ``tree`` that it belongs in, or of the root.
+            check: Refuse scores that seem to be in another order, unless ``temperature`` is given.
         """
-        table = Scores(scores)
-        tree = flat_tree(range(table.width)) if tree is None else tree
-        _check_width(table, tree)
-        labels = table.classes(labels, "labels", len(tree.names) if unknown else None)
+        table, tree, numbers = _named_scores(scores, tree, classes, form)
+        labels = table.classes(
+            labels,
+            "labels",
+            len(tree.names) if unknown else None,
+            _named(tree, table.order, numbers, unknown),
+        )
         given = {"labels": labels, "groups": table.groups(groups)}
         if predicted is not None:
-            given["predicted"] = table.classes(predicted, "predicted classes")
-        classes = classes_among(tree, among)
+            given["predicted"] = table.classes(
+                predicted, "predicted classes", None, _named(tree, table.order, numbers)
+            )
+        is_named, classes = classes is not None, classes_among(tree, among)
         paths = paths_of(tree, classes)
         is_used = (paths.sizes == paths_of(tree, classes_among(tree, None)).sizes)[labels]
         truth, used = paths.columns[labels], np.flatnonzero(is_used)
@@ -123,6 +141,13 @@ class Calibration:
             raise InputError(f"No calibration sample is of any of the {len(classes)} classes to answer with.")
         if temperature is None:
             rows = some_rows(known, max(TEMPERATURE_SCORES // table.width, TEMPERATURE_ROWS))
+            if check:
+                check_agreement(
+                    table.read(few := some_rows(rows, CHECKED_ROWS), np.arange(table.width))[0],
+                    labels[few],
+                    tree,
+                    is_named,
+                )
             temperature = fit_temperature(table.read(rows, paths.classes)[0], truth[rows])
         temperature = check_positive("temperature", temperature)
 
@@ -136,9 +161,8 @@ class Calibration:
         kept = {name: values[rows] for name, values in given.items()}
         kept["scores"] = table.read(rows, np.arange(table.width))[0]
         samples = len(np.unique(given["groups"][used]))
-        return cls(
-            tree, classes, temperature, samples, table.probabilities, "predicted" in given, mistakes, kept
-        )
+        reading = table.form, None if table.order is None else table.order.tolist(), numbers
+        return cls(tree, classes, temperature, samples, *reading, "predicted" in given, mistakes, kept)
 
     @property
     def paths(self) -> Paths:
@@ -166,12 +190,12 @@ class Calibration:
         return self.paths.answers(table, self._starts(table, predicted), self.temperature, threshold, floors)
 
     def probabilities(self, scores: Any) -> Any:
-        """The calibrated probabilities of the classes, (N, K)."""
+        """The calibrated probabilities of the classes, in the columns of the (N, K) ``scores``."""
         table, classes = self.read(scores), self.paths.classes
         result = np.zeros((table.count, table.width), np.float32)
         for rows, logits, _ in table.chunks(classes):
             result[rows, classes] = (torch.from_numpy(logits) / self.temperature).softmax(1).numpy()
-        return table.like(result)
+        return table.like(result if self.order is None else result[:, np.argsort(self.order)])
 
     def restricted(self, among: Among) -> "Calibration":
         """The calibration for data that has only the classes in or under ``among``.
@@ -189,8 +213,9 @@ class Calibration:
                     f"None of the {len(self.kept['labels']):,} samples that the calibration kept is of those "
                     "classes.\nGive among to Calibration.fit, which then uses every sample that has them."
                 )
-            self._latest_among = self.fit(tree=self.tree, among=classes, unknown=True, **self.kept)  # type: ignore[arg-type]
-            self._latest_among.takes_probabilities = self.takes_probabilities
+            kept: dict[str, Any] = {**self.kept, "form": LOGITS, "unknown": True, "check": False}
+            new = self.fit(tree=self.tree, among=classes, **kept)
+            self._latest_among = replace(new, form=self.form, order=self.order, numbers=self.numbers)
         return self._latest_among
 
     def threshold(self, accuracy: float, flat: bool = False) -> float:
@@ -211,7 +236,7 @@ class Calibration:
             rows = np.flatnonzero(self.kept["labels"] == label)
             groups = self.kept["groups"][rows]
             check_samples(accuracy, samples := len(np.unique(groups)), f" of {self.tree.names[label]!r}")
-            logits = Scores(self.kept["scores"], False).read(rows, self.paths.classes)[0]
+            logits = Scores(self.kept["scores"], LOGITS).read(rows, self.paths.classes)[0]
             doubts = -self.paths.log_probability(logits, label, self.temperature)
             self._floors[accuracy, label] = (
                 -least_threshold(doubts, row_weights(groups), samples, accuracy) - TIE
@@ -230,7 +255,7 @@ class Calibration:
 
     def read(self, scores: Any) -> Scores:
         """``scores``, which must have the form of those that were given to ``fit``."""
-        table = Scores(scores, self.takes_probabilities)
+        table = Scores(scores, self.form, self.order)
         _check_width(table, self.tree)
         return table
 
@@ -242,13 +267,19 @@ class Calibration:
     def _starts(self, table: Scores, predicted: Any) -> np.ndarray | None:
         if (predicted is not None) != self.takes_predicted:
             raise InputError("Give predicted both when fitting and when answering, or in neither.")
-        return None if predicted is None else table.classes(predicted, "predicted classes")
+        return None if predicted is None else self.labels(table, predicted, "predicted classes")
+
+    def labels(self, table: Scores, values: Any, name: str, unknown: bool = False) -> np.ndarray:
+        """``values``, given as those of ``fit`` were, as nodes of the tree."""
+        nodes = len(self.tree.names) if unknown else None
+        return table.classes(values, name, nodes, _named(self.tree, self.order, self.numbers, unknown))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, which JSON and a checkpoint can hold."""
         plain = {item.name: getattr(self, item.name) for item in fields(self) if item.init}
         for name in ("mistakes", "kept"):
             plain[name] = {key: _encode(array) for key, array in plain[name].items()}
+        plain["form"] = self.form._asdict()
         return {**plain, "tree": self.tree.to_dict(), "classes": list(self.classes), "format": FORMAT_VERSION}
 
     @classmethod
@@ -259,6 +290,15 @@ class Calibration:
             raise InputError(f"The calibration has format {version}, which needs a newer horolab.")
         for name in ("mistakes", "kept"):
             plain[name] = {key: _decode(**array) for key, array in plain[name].items()}
+        if version == 1:  # It knew two forms. Its other scores may not have been logits at all.
+            kind = "probabilities" if plain.pop("takes_probabilities") else "logits"
+            is_signed = kind == "logits" and bool((plain["kept"]["scores"] < 0).any())
+            plain |= {
+                "form": Form(kind, 0, len(plain["classes"]), is_signed)._asdict(),
+                "order": None,
+                "numbers": None,
+            }
+        plain["form"] = Form(**plain["form"])
         plain["tree"], plain["classes"] = Hierarchy.from_dict(plain["tree"]), tuple(plain["classes"])
         return cls(**plain)
 
@@ -280,6 +320,28 @@ class Calibration:
 
     def __repr__(self) -> str:
         return f"Calibration({len(self.classes):,} classes, {self.samples:,} samples)"
+
+
+def _named_scores(
+    scores: Any, tree: Hierarchy | None, classes: Any, form: str | Form | None
+) -> tuple[Scores, Hierarchy, list[int] | None]:
+    """Those arguments of ``fit`` as scores in the tree's order, the tree, and any names that are numbers."""
+    table, names = Scores(scores, form), None if classes is None else np.asarray(classes).tolist()
+    tree = flat_tree(range(table.width) if names is None else names) if tree is None else tree
+    _check_width(table, tree)
+    if names is None:
+        return table, tree, None
+    table.order = np.array(columns_of(tree, names))
+    is_numbered = all(str(name).removeprefix("-").isdecimal() for name in names)
+    return table, tree, list(map(int, names)) if is_numbered else None
+
+
+def _named(tree: Hierarchy, order: Any, numbers: list[int] | None, groups: bool = False) -> dict[Any, int]:
+    """The node that each name of a label stands for. A class comes before a group of the same name."""
+    named: dict[Any, int] = {
+        name: node for node, name in reversed(list(enumerate(tree.names if groups else tree.classes)))
+    }
+    return named | ({numbers[column]: label for label, column in enumerate(order)} if numbers else {})
 
 
 def _mistakes(

@@ -9,8 +9,9 @@ import numpy as np
 
 from heads._support.errors import InputError
 from heads.calibration.conformal import Calibration
+from heads.calibration.forms import LOGITS
 from heads.calibration.model_scores import Scores
-from heads.calibration.paths import Paths, flat_tree, paths_of, probability_of
+from heads.calibration.paths import Paths, paths_of, probability_of
 from heads.calibration.risk import interval, row_weights, samples_needed
 from heads.hierarchy import Hierarchy
 
@@ -51,7 +52,7 @@ def evaluate(
     """
     table = calibration.read(scores)
     paths = calibration.paths
-    labels = table.classes(labels, "labels", len(paths.tree.names) if unknown else None)
+    labels = calibration.labels(table, labels, "labels", unknown)
     if not len(labels) or not paths.sizes[labels].all():
         raise InputError("Expected one sample or more, all of the classes that the calibration answers with.")
     accuracies = [accuracy for accuracy in accuracies if samples_needed(accuracy) <= calibration.samples]
@@ -65,18 +66,28 @@ def cross_validate(
     tree: Hierarchy | None = None,
     accuracies: Sequence[float] = ACCURACIES,
     *,
+    classes: Any = None,
+    form: str | None = None,
     groups: Any = None,
     predicted: Any = None,
     unknown: bool = False,
 ) -> dict[str, Any]:
     """The figures of ``evaluate``, with each fifth of the samples answered by a calibration on the rest."""
-    table = Scores(scores)
-    tree = flat_tree(range(table.width)) if tree is None else tree
-    labels, groups = (
-        table.classes(labels, "labels", len(tree.names) if unknown else None),
-        table.groups(groups),
+    whole = Calibration.fit(
+        scores,
+        labels,
+        tree,
+        classes=classes,
+        form=form,
+        predicted=predicted,
+        temperature=1,
+        keep=0,
+        unknown=unknown,
     )
-    predicted = None if predicted is None else table.classes(predicted, "predicted classes")
+    table, tree = whole.read(scores), whole.tree
+    labels, groups = whole.labels(table, labels, "labels", unknown), table.groups(groups)
+    predicted = None if predicted is None else whole.labels(table, predicted, "predicted classes")
+    logits = table.read(slice(None), np.arange(table.width))[0]
     if (samples := len(np.unique(groups))) < 2:
         raise InputError(f"Cross-validation needs two samples or more; there are {samples}.")
     accuracies = [accuracy for accuracy in accuracies if samples_to_cross_validate(accuracy) <= samples]
@@ -86,15 +97,17 @@ def cross_validate(
         held = folds == fold
         start, held_start = (None, None) if predicted is None else (predicted[~held], predicted[held])
         calibration = Calibration.fit(
-            table.values[~held],
+            logits[~held],
             labels[~held],
             tree,
             groups=groups[~held],
             predicted=start,
             keep=0,
             unknown=unknown,
+            form=LOGITS,
+            check=False,
         )
-        parts.append(_outcomes(calibration, calibration.read(table.values[held]), held_start, accuracies))
+        parts.append(_outcomes(calibration, calibration.read(logits[held]), held_start, accuracies))
     order, paths = np.argsort(folds, kind="stable"), paths_of(tree, tuple(range(table.width)))
     return _figures(_joined(parts), labels[order], groups[order], paths, accuracies)
 

@@ -1,55 +1,55 @@
 """A model's scores and the labels that go with them, checked and read a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from heads._support.errors import InputError
+from heads._support.errors import InputError, unknown
+from heads.calibration.forms import Form
 
 CHUNK = 2**18
 """Scores that are read at a time. They stay in the CPU's cache from one operation to the next."""
+TELLING = 2**20
+"""The scores from which their form is told."""
 
 
 class Scores:
     """(N, K) scores of any float type and device, as float32 logits on the CPU. Nothing is copied whole.
 
     Args:
-        probabilities: Whether the values are probabilities, which are read as their logarithms.
-            By default they are if the first rows are distributions, but for rounding.
+        form: Their ``Form``, or its kind. By default some rows tell it.
+        order: The column of each class, if they are not in the classes' order.
     """
 
-    def __init__(self, values: Any, probabilities: bool | None = None) -> None:
+    def __init__(self, values: Any, form: Form | str | None = None, order: Any = None) -> None:
         self.values = values.detach() if isinstance(values, Tensor) else _numbers(values, "scores")
         if self.values.ndim != 2 or self.values.shape[1] < 2:
+            advice = "For pixels or points, give one row for each, and their images as groups."
+            if self.values.ndim == 1 or self.values.shape[1:] == (1,):
+                advice = (
+                    "For two classes give two columns: 1 − p and p for a probability, or 0 and z for a logit."
+                )
             raise InputError(
-                f"The scores have shape {tuple(self.values.shape)}; expected (samples, classes), with two "
-                "classes or more.\nFor pixels or points, give one row for each, and their images as groups."
+                f"The scores have shape {tuple(self.values.shape)}; expected (samples, classes).\n{advice}"
             )
         self.count, self.width = map(int, self.values.shape)
-        first = self._float32(slice(0, 64))
-        in_range = bool(((first >= 0) & (first < 1.01)).all())
-        whole = int((abs(first.sum(1) - 1) < 0.015).sum()) if in_range else -1
-        self.probabilities = 2 * whole >= len(first) if probabilities is None else probabilities
-        # A few logits can add up to 1 by chance.
-        certain = whole == len(first) and first.size >= 8
-        if (self.probabilities and not in_range) or (certain and not self.probabilities):
-            fitted, found = ("logits", "probabilities") if certain else ("probabilities", "logits")
-            raise InputError(
-                f"The calibration was fitted on {fitted}, but these scores are {found}.\n"
-                "Give both in the same form."
+        self.order = None if order is None else np.asarray(order)
+        if isinstance(form, Form):
+            form.check_whole(self._float32(slice(0, 64)))
+            self.form = form
+        else:
+            self.form = Form.of(
+                self._float32(some_rows(np.arange(self.count), TELLING // self.width + 1)), form
             )
 
     def read(self, rows: slice | np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logits of ``rows`` in ``columns``, perhaps as a view, and each row's best of those columns."""
-        block = self._float32(rows)
-        if len(columns) < self.width:
-            block = block.take(columns, 1)
-        if self.probabilities:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                block = np.log(block)
+        block = self.form.logits(self._float32(rows))
+        if self.order is not None or len(columns) < self.width:
+            block = block.take(columns if self.order is None else self.order[columns], 1)
         best = block.argmax(1)  # It stops at a NaN, so no other pass has to look for one.
         top = block[np.arange(len(block)), best]
         if len(columns) < self.width:  # A row that rules out all of these says nothing about them.
@@ -78,20 +78,34 @@ class Scores:
             )
         return array
 
-    def classes(self, values: Any, name: str, nodes: int | None = None) -> np.ndarray:
-        """``values`` as the index of a class for each row, or as that of one of so many ``nodes``."""
-        array, count = self.column(values, name), nodes or self.width
-        if array.size and array.dtype.kind not in "iub":
-            raise InputError(
-                f"The {name} are {array.dtype}, such as {array.tolist()[0]!r}; expected integers that "
-                "index the columns of the scores."
+    def classes(
+        self, values: Any, name: str, nodes: int | None = None, named: Mapping[Any, int] | None = None
+    ) -> np.ndarray:
+        """``values`` as the index of a class for each row, or as that of one of so many ``nodes``.
+
+        Args:
+            named: The index that each name stands for. Numbers that are not names index the columns.
+        """
+        array, count, named = self.column(values, name), nodes or self.width, named or {}
+        if array.size and (array.dtype.kind not in "iub" or any(isinstance(key, int) for key in named)):
+            found, places = np.unique(
+                array.astype(str) if array.dtype.kind in "OS" else array, return_inverse=True
             )
+            for value in (value for value in found.tolist() if value not in named):
+                raise unknown(f"class among the {name}:", value, map(str, named))
+            return np.array([named[value] for value in found.tolist()], np.int64)[places]
         if len(bad := np.flatnonzero((array < 0) | (array >= count))):
+            from_one = array.min() > 0 and array.max() == count
             raise InputError(
                 f"Row {bad[0]} of the {name} is {array[bad[0]]}, but the classes are 0 to {count - 1}.\n"
-                "Leave out the rows that have no class."
+                + (
+                    "They seem to count from 1: subtract 1 from all."
+                    if from_one
+                    else "Each must index its column. Leave out only the rows that have no class."
+                )
             )
-        return array.astype(np.int64)
+        array = array.astype(np.int64)
+        return array if self.order is None else np.r_[self.order.argsort(), self.width : count][array]
 
     def groups(self, values: Any) -> np.ndarray:
         """Each row's group as a number from 0. Without ``values`` each row is its own."""

@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ Among = Iterable[str | int] | str
 TIE = 1e-5
 """Log-odds this close to a threshold count as equal to it. Equal scores round differently in another batch or
 runtime, and a model with few distinct scores has many rows that equal the threshold."""
+
+
+class Labels(tuple[int, ...]):
+    """Indices of classes, which unlike a user's numbers are never taken for names."""
 
 
 class NodeAnswers(NamedTuple):
@@ -162,18 +166,20 @@ def flat_tree(classes: Iterable[object]) -> Hierarchy:
     return Hierarchy([*names, "root"], [len(names)] * len(names) + [-1])
 
 
-def classes_named(tree: Hierarchy, names: Among, option: str) -> tuple[int, ...]:
+def classes_named(tree: Hierarchy, names: Among, option: str) -> Labels:
     """The labels of the classes that the value of ``option`` names, itself or through their groups."""
+    if isinstance(names, Labels):
+        return names
     names = names.tolist() if isinstance(names, torch.Tensor) else names
     listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     nodes = {node_named(tree, name, option) for name in listed}
-    return tuple(label for label in range(len(tree.classes)) if nodes.intersection(tree.path(label)))
+    return Labels(label for label in range(len(tree.classes)) if nodes.intersection(tree.path(label)))
 
 
-def classes_among(tree: Hierarchy, among: Among | None) -> tuple[int, ...]:
+def classes_among(tree: Hierarchy, among: Among | None) -> Labels:
     """The labels that are left to answer with. None leaves all."""
     if among is None:
-        return tuple(range(len(tree.classes)))
+        return Labels(range(len(tree.classes)))
     classes = classes_named(tree, among, "among")
     if len(classes) < 2:
         found = f"only the class {tree.names[classes[0]]!r}" if classes else "no class"
@@ -181,10 +187,27 @@ def classes_among(tree: Hierarchy, among: Among | None) -> tuple[int, ...]:
     return classes
 
 
+def columns_of(tree: Hierarchy, classes: Sequence[object]) -> list[int]:
+    """The column of each of the tree's classes, given the class of each column."""
+    flat, exact = flat_tree(tree.classes), {name: label for label, name in enumerate(tree.classes)}
+    labels = [exact[name] if name in exact else node_named(flat, name, "classes") for name in classes]
+    if sorted(labels) != list(range(len(tree.classes))):
+        raise InputError(
+            f"classes must name each of the tree's {len(tree.classes):,} classes once.\n"
+            "Hierarchy.load(file, classes) cuts a tree down to the model's."
+        )
+    return np.argsort(labels).tolist()
+
+
 def node_named(tree: Hierarchy, name: object, place: str) -> int:
-    """The class or group that a user means by a ``name`` or a node's number, which was found in ``place``."""
-    if isinstance(name, Integral) and 0 <= int(name) < len(tree.names):
-        return int(name)
+    """The class or group that a user means by a ``name``, which was found in ``place``.
+
+    A number is a node's index, unless some class has a number for its name.
+    """
+    if isinstance(name, Integral):
+        numbered = {int(other): label for label, other in enumerate(tree.classes) if other.isdecimal()}
+        if int(name) in (nodes := numbered or range(len(tree.names))):
+            return nodes[int(name)]
     for key in (str.strip, fold, stem):
         found = {node for node, other in enumerate(tree.names) if key(other) == key(str(name))}
         # A group may share its name with something inside it. "root" is also a part of a plant.

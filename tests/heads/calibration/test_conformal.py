@@ -215,6 +215,7 @@ def test_the_promise_holds_with_each_sample_left_out(kind):
             groups=groups[~held],
             predicted=start,
             among=among,
+            form="logits",
             temperature=1,
         )
         nodes = calibration.answer(scores[held], 0.8, predicted=held_start).node
@@ -233,7 +234,7 @@ def test_a_higher_accuracy_only_moves_an_answer_up_its_path():
 
 def test_probabilities_that_round_to_one_are_still_told_apart():
     scores = np.stack([np.arange(20.0, 59), np.zeros(39)], 1)
-    calibration = Calibration.fit(scores, (scores[:, 0] < 30).astype(int), temperature=1)
+    calibration = Calibration.fit(scores, (scores[:, 0] < 30).astype(int), temperature=1, form="logits")
     answers = calibration.answer([[25.0, 0], [40, 0]])
     assert answers.node.tolist() == [2, 0]
     assert answers.probability.tolist() == [1, 1]
@@ -381,7 +382,7 @@ SCORES, LABELS = draw(np.random.default_rng(8), 30)
         ({"scores": softmax(SCORES, 1)}, {}, "fitted on probabilities"),
         ({"labels": LABELS[1:]}, {}, r"labels have shape \(29,\)"),
         ({"labels": LABELS - 1}, {}, "is -1, but the classes are 0 to 5"),
-        ({"labels": ["gala"] * 30}, {}, "such as 'gala'"),
+        ({"labels": ["galas"] * 30}, {}, "Did you mean 'gala'"),
         ({"tree": "cifar10"}, {}, "Hierarchy.load"),
         ({"predicted": LABELS}, {}, "Give predicted"),
         ({"groups": np.arange(30) // 3}, {}, "at least 19 calibration samples; there are 10"),
