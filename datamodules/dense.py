@@ -80,10 +80,10 @@ class DenseData(HoldingOut):
     def training_files(self) -> list[str]:
         return [name for name, _, _ in self.found("train")]
 
-    def outlines(self) -> Iterator[np.ndarray]:
-        """Each training sample's ``outline``, before any is held out."""
-        samples: Any = self.unaugmented("train")
-        return (self.outline(samples[row]).flatten().numpy() for row in range(len(samples)))
+    def outlines(self, rows: Sequence[int]) -> Iterator[np.ndarray]:
+        """The ``outline`` of these training samples, before any is held out."""
+        samples = self.unaugmented("train")
+        return (self.outline(samples[row]).flatten().numpy() for row in rows)
 
     def divide(self) -> None:
         self._describe_val(self._given if self._has_val else None, f"the training {self.sample}s")
@@ -105,6 +105,9 @@ class DenseData(HoldingOut):
     def keep(self, split: str, rows: Sequence[int]) -> None:
         origin, before = self._place(split)
         self._used[split] = origin, [before[row] for row in rows]
+
+    def score_training_files(self) -> None:
+        self._used["val"] = self._used["train"]
 
     def inventory(self) -> Iterator[Item]:
         for item, drawn in zip(_items(self.found("train"), "train"), self._drawn(), strict=True):

@@ -44,6 +44,14 @@ class HoldingOut(DataModule):
         """The names of all that can be trained on."""
         raise NotImplementedError
 
+    def score_training_files(self) -> None:
+        """Let ``val`` be all that could be trained on, for a model that was trained on other data."""
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and not self._is_fitted:  # Under a user's own Trainer.
+            self.hold_out(True)
+
     def hold_out(self, apart: bool, trained: Collection[str] = ()) -> None:
         self._is_apart, self._trained = apart and bool(self.final_share), self._trained.union(trained)
         self._is_fitted = True
@@ -67,6 +75,8 @@ class HoldingOut(DataModule):
         given = {file: group for file, group in groups.items() if group}
         # With fewer samples too, other clusters would be drawn, and among them some that were trained on.
         if changed := given.keys() ^ set(self.training_files()):
+            if not self._draws_val:
+                return
             raise InputError(
                 f"The training {self.sample}s have changed since their clusters were found, so the same "
                 f"{self.sample}s cannot be held out: {some(sorted(changed))}.\n"

@@ -5,11 +5,13 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from typing import Any
 
 from datamodules.inventory import Item
 from heads._support.errors import InputError, some
 
+LEARNED = "(learned before)"
+"""The cluster of the samples that a run's starting weights were trained on, which is never held out."""
 _SHARES = {0.1: "tenth", 0.2: "fifth", 0.25: "quarter", 0.33: "third", 0.5: "half"}
 
 
@@ -68,7 +70,8 @@ def unseen_calibration(items: Sequence[Item], digests: Sequence[str], trained: C
     seen = {*trained, *(digest for digest, i in zip(digests, items, strict=False) if i.split == "train")}
     drawn = [row for row, item in enumerate(items) if item.split == "calibration"]
     kept = {row for row in drawn if digests[row] not in seen}
-    if 2 * len({items[row].label for row in kept}) < len({items[row].label for row in drawn}):
+    classes = {item.label for item in items if item.split == "calibration" or item.group == LEARNED}
+    if 2 * len({items[row].label for row in kept}) < len(classes):
         kept = set()
     back = set(drawn) - kept
     return [item._replace(split="train") if row in back else item for row, item in enumerate(items)]
@@ -97,7 +100,7 @@ def _hold_out_groups(
     """
     members = defaultdict[str, dict[Hashable, int]](dict)
     for (group, label), count in Counter(zip(groups, labels, strict=True)).items():
-        if label not in coarse:
+        if label not in coarse and group != LEARNED:
             members[group][label] = count
     sizes, taken, held = Counter(labels), Counter[Hashable](), set()
 
@@ -177,12 +180,10 @@ def find_groups(
     """
     if group_by is None:
         return None
-    if not isinstance(group_by, str):
-        if lacking := [name for name in names if not group_by.get(name)]:
-            raise InputError(f"The column that data.group_by names is empty for {some(lacking)}. Fill it in.")
-        return [group_by[name] for name in names]
-    groups = _subfolders(names, labels) if group_by == "folder" else _matches(names, group_by)
+    groups = _found_groups(names, group_by, labels)
     if lacking := [name for name, group in zip(names, groups, strict=True) if not group]:
+        if not isinstance(group_by, str):
+            raise InputError(f"The column that data.group_by names is empty for {some(lacking)}. Fill it in.")
         cause = (
             "lie in no subfolder of their own" if group_by == "folder" else "have names that do not match it"
         )
@@ -198,10 +199,11 @@ def named_groups(
     names: Sequence[str], group_by: str | Mapping[str, str] | None, labels: Sequence[Hashable] | None = None
 ) -> list[str]:
     """The groups that count as one sample each, or blanks. Clusters of look-alikes are too wide for that."""
-    with suppress(InputError):  # Only a draw needs every file to have a group.
-        if group_by != "similar" and (groups := find_groups(names, group_by, labels)):
-            return groups
-    return [""] * len(names)
+    groups = (
+        _found_groups(names, group_by, labels) if group_by not in (None, "similar") else [""] * len(names)
+    )
+    # Files without a group may belong together, so they count as one more.
+    return [group or "\0" for group in groups] if any(groups) else groups
 
 
 def describe_draw(fraction: float, group_by: str | None, of: str) -> str:
@@ -223,6 +225,12 @@ def below_shared_folder(names: Collection[str]) -> list[str]:
 def check_fraction(option: str, fraction: float) -> None:
     if not 0 < fraction < 1:
         raise InputError(f"data.{option} is {fraction}; it must lie between 0 and 1, such as 0.2.")
+
+
+def _found_groups(names: Sequence[str], group_by: Any, labels: Sequence[Hashable] | None) -> list[str]:
+    if not isinstance(group_by, str):
+        return [group_by.get(name) or "" for name in names]
+    return _subfolders(names, labels) if group_by == "folder" else _matches(names, group_by)
 
 
 def _ranked(names: Iterable[str], seed: int) -> list[str]:

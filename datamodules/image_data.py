@@ -96,7 +96,9 @@ class ImageData(HoldingOut):
     def listed(self, split: str) -> list[Item]:
         items, groups = self.source.items(split), {}
         if items and self.group_by:
-            whole = self.found.items("train" if split == "val" and self._draws_val else split)
+            whole = self.found.items(
+                "train" if split == "val" and (self._draws_val or not self.found.val) else split
+            )
             files, labels = [item.file for item in whole], [item.label for item in whole]
             groups = dict(
                 zip(files, named_groups(files, self.found.groups or self.group_by, labels), strict=True)
@@ -109,6 +111,9 @@ class ImageData(HoldingOut):
 
     def keep(self, split: str, rows: Sequence[int]) -> None:
         self.source = replace(self.source, **{split: self.images(split).select(rows) if rows else None})  # type: ignore[arg-type]
+
+    def score_training_files(self) -> None:
+        self.source = replace(self.source, val=self.source.train)
 
     def inventory(self) -> Iterator[Item]:
         splits = ("train", "val") if self.learns_groups else ("train", "val", "unlabelled")

@@ -238,8 +238,9 @@ class Supervised(Task):
                 f"This checkpoint has no calibration{flip and f' for{flip}'}, which an accuracy needs.\n"
                 f"Run `horolab calibrate RUN{flip}` once. Its --data.root DIR names other labelled data."
             )
-        usual = self.calibrated.usual if self.calibrated and calibration else ()
-        return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among, protect, usual)
+        known = self.calibrated if calibration else None
+        met = (known.usual, known.met_unknown) if known else ((), False)
+        return Answering(self.head, self.answer_tree, calibration, threshold, accuracy, among, protect, *met)
 
     def use_flip(self, flip: bool | None) -> None:
         """Set the option ``flip``, which ``uses_flip`` then holds."""
@@ -288,7 +289,7 @@ class Supervised(Task):
 
     def _carry_calibration(self) -> None:
         if self.carries_calibration and self.calibrated:
-            self.calibrated.weights = fingerprint(self.state_dict())
+            self.calibrated.carry_to(fingerprint(self.state_dict()))
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         if "target" not in batch:

@@ -1,37 +1,27 @@
 """Clusters of look-alikes, which stand in for groups that nobody recorded, such as a burst of photos."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import cdist
 from torch.nn.functional import normalize
 
-from datamodules.images.sets import ImageSet
 from datamodules.rows import Rows
 
 MOST_LINKED = 2000
 """Ward's method needs every distance. The rest of a larger class joins the cluster with the nearest mean."""
 
 
-def similar_groups(images: ImageSet, features: Rows, share: float) -> dict[str, str]:
-    """Each labelled image's cluster, by its name. One cluster is about that ``share`` of a class.
+def similar_groups(features: Rows | np.ndarray, labels: np.ndarray | None, share: float) -> list[str]:
+    """Each row's cluster. One is about that ``share`` of a class or, without ``labels``, two are of all rows.
 
     Two devices' features differ in their last digits, so every rank must use the same call's result.
     """
-    assert images.labels is not None
-    return dict(
-        zip(images.names(), map(str, cluster(features, images.labels, max(round(1 / share), 2))), strict=True)
-    )
-
-
-def similar_frames(names: Sequence[str], outlines: Iterable[np.ndarray], share: float) -> dict[str, str]:
-    """The same for images or scans without one class each. Two clusters are about that ``share`` of all."""
-    rows = np.stack(list(outlines))
-    numbers = cluster(rows - rows.mean(0), np.zeros(len(rows), np.int64), round(2 / share))
+    if labels is not None:
+        return list(map(str, cluster(features, labels, max(round(1 / share), 2))))
+    numbers = cluster(features[:] - features[:].mean(0), np.zeros(len(features), np.int64), round(2 / share))
     # Frames that are all alike cannot be told apart, and some must be held out all the same.
-    return dict(zip(names, map(str, numbers if numbers.any() else range(len(names))), strict=True))
+    return list(map(str, numbers if numbers.any() else range(len(numbers))))
 
 
 def cluster(features: Rows | np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -155,7 +155,8 @@ class LidarData(DenseData):
 
     def outline(self, sample: dict[str, Any]) -> Tensor:
         """How the points are spread, seen from above."""
-        places = sample["coordinates"][:, :2].float()
+        if not len(places := sample["coordinates"][:, :2].float()):
+            return torch.zeros(256)
         cells = (
             ((places - places.median(0).values) / places.std().nan_to_num().clamp(min=1) * 4 + 8)
             .clamp(0, 15)
@@ -246,7 +247,9 @@ class LidarData(DenseData):
         has_val = not layout.draws_validation or bool(layout.scans("val"))
         if has_val and not self.holdout:  # Holding out needs no official validation scans.
             self.found("val")
-        self.own_groups = "folder" if layout.in_scenes else None
+        if layout.in_scenes:
+            self.own_groups = "folder"
+            self.group_by = "folder" if self.group_by == "similar" else self.group_by
         if not has_val and layout.in_sequences and len({scan.name.partition("/")[0] for scan in train}) > 1:
             self.group_by = self.group_by or "folder"
         self.begin(has_val, layout.validation_source)

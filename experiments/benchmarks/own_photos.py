@@ -153,7 +153,7 @@ def _logistic(encoder: FrozenEncoder, data: ClassificationData, test: Any, task:
     models = {c: _regression(c).fit(*train) for c in PENALTIES}
     c = max(models, key=lambda c: models[c].score(held, labels))
     scores = models[c].decision_function(held)
-    calibration = Calibration.fit(scores, labels, task.answer_tree, predicted=scores.argmax(1))
+    calibration = Calibration.fit(scores, labels, task.answer_tree, predicted=scores.argmax(1), check=False)
     scores = _regression(c).fit(*rows(data.found.train)).decision_function(rows(test)[0])
     return {"Model": f"logistic regression, C = {c}", **_scored(calibration, scores, test.labels)}
 

@@ -81,7 +81,9 @@ def _promise(
 ) -> Row:
     results = []
     for used in draws:
-        calibration = Calibration.fit(scores[used], labels[used], tree, groups=samples[used], keep=0)
+        calibration = Calibration.fit(
+            scores[used], labels[used], tree, groups=samples[used], keep=0, check=False
+        )
         results.append(evaluate(calibration, scores[~used], labels[~used], ACCURACIES, groups=samples[~used]))
     if any(accuracy not in result["answers"] for result in results for accuracy in ACCURACIES):
         raise errors.InputError(

@@ -1,5 +1,6 @@
 """Calibrate a run on labelled data, so that its answers are right as often as promised there."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,7 +14,7 @@ from datamodules import DataModule
 from experiments.config.options import Config
 from experiments.config.schema import Schema
 from experiments.exporting.folders import exports_of
-from experiments.runs.datasets import open_data_of, undivided
+from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import choose_device
 from experiments.runs.folder import Run
 from experiments.runs.matching import matched_labels
@@ -70,14 +71,15 @@ def main(
         task = load(file, trust_code=trust_code).to(choose_device(device))
         if not isinstance(task, Supervised):
             raise InputError(f"{run} is of the task {task.name!r}, which has no classes to calibrate.")
-        flip, task.calibrated = task.uses_flip if flip is None else flip, None
+        flip, earlier, task.calibrated = task.uses_flip if flip is None else flip, task.calibrated, None
         task.use_flip(flip)
         data, splits, source = _chosen(task, home, given, split, trust_code)
         counted, groups = data.counted(splits)
-        if "group_by" in given and data.group_by not in (None, "similar") and counted.unit != "groups":
-            raise InputError(
-                f"data.group_by is '{data.group_by}', which gives no group to some of {data.root}."
-            )
+        if data.group_by not in (None, "similar") and counted.unit != "groups":
+            problem = f"data.group_by is '{data.group_by}', which finds no group in {data.root}"
+            if "group_by" in given:
+                raise InputError(f"{problem}.")
+            logging.getLogger("horolab").warning(f"The run's {problem}, so each file counts as one sample.")
         _observe(
             task, data, splits, matched_labels(task, data, (home.config()["data"] if home else {}) | given)
         )
@@ -87,6 +89,12 @@ def main(
                 "The model's scores are not finite on" if scores else "None of the model's classes is in"
             )
             raise InputError(f"{problem} {source.description}, so it cannot be calibrated there.")
+        count, needed = task.calibrated.calibration.samples, samples_needed(HEADLINE)
+        if earlier and count < needed <= earlier.calibration.samples and read_checkpoint(file)["final_stage"]:
+            raise InputError(
+                f"{HEADLINE:.0%} needs {needed} {counted.unit}, and there are {count}. The present "
+                "calibration, which could not be made again, stays.\nAdd more, or calibrate a copy of the run."
+            )
         task.calibrated.add_to(file)
         if home and file.samefile(home.checkpoint):
             _update(home, task, scores)
@@ -113,10 +121,9 @@ def _chosen(
     unset = ["workers", "class_weights"]
     if not is_own:
         unset += ["labels", "split_names", "split_lists"]
-        changes |= undivided(stored)
     if not is_own and split != "val":
         # Nothing is drawn: until a run asks for it, a final stage's share is not held out.
-        changes |= {"final_share": 1.0, "group_by": stored.get("group_by")}
+        changes |= {"final_share": 1.0}
         unset += ["holdout", "hierarchy", "hierarchy_columns"]
     try:
         if run:
@@ -131,6 +138,8 @@ def _chosen(
     splits: list[str] = (
         [name for name in ("train", "val") if name in data.split_sizes()] if split == "all" else [split]
     )
+    if splits == ["val"] and "val" not in data.split_sizes() and data.final_share:
+        splits = ["train"]  # Whatever of it is new.
     size = sum(data.split_sizes().get(name, 0) for name in splits)
     if run:
         keep_unseen(data, run, splits)
@@ -142,10 +151,10 @@ def _chosen(
         )
     splits = [name for name in splits if name in data.split_sizes()] or splits
     folder = data.root.resolve().name if data.root else "the built-in sample"
-    if split == "val":
+    if splits == ["val"]:
         source = data.counted([])[0]
         return data, splits, source._replace(description=source.description + f" in {folder}" * (not is_own))
-    part = "all" if split == "all" else f"the {split} split"
+    part = "all" if split in ("all", "val") else f"the {split} split"
     return data, splits, Source(f"{part} of {folder}", is_random=new < size)
 
 

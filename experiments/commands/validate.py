@@ -41,7 +41,8 @@ def score(plan: Plan, task: Task, data: DataModule, trainer: Trainer) -> None:
     if not data.classes:
         raise InputError(f"The images in {data.root} have no labels, so there is nothing to score.")
     stage = read_checkpoint(plan.checkpoint)["final_stage"] if plan.checkpoint else None
-    if stage and data.final_share and plan.command == "validate" and "val" not in data.split_sizes():
+    is_as_trained = plan.command == "validate" and not any(name.startswith("model.") for name in plan.options)
+    if stage and data.final_share and is_as_trained and "val" not in data.split_sizes():
         say(
             format_scores(stage["scores"]), f"These are the scores that {plan.checkpoint} recorded.", HELD_OUT
         )

@@ -35,8 +35,3 @@ def follow_groups(data: DataModule, run: Run | None) -> None:
     """Give ``data`` the groups that ``run`` found by the looks of its samples, if it awaits such groups."""
     if run and data.awaits_groups and (record := Record.read(run)).group_by == data.group_by:
         data.use_groups(record.groups())
-
-
-def undivided(data: Config) -> Config:
-    """The changes to a run's ``data`` for evaluating other data, of which no part is held out for a stage."""
-    return {"final_share": 0.0, "group_by": None} if data.get("final_share") else {}

@@ -16,7 +16,6 @@ from experiments.config.recipes import caches_features
 from experiments.config.request import Request, stack_of
 from experiments.config.schema import Schema
 from experiments.config.trust import Trust
-from experiments.runs.datasets import undivided
 from experiments.runs.folder import Run
 from experiments.runs.identity import differences, folder_name, placed, places, run_name
 from experiments.runs.record import Record, began_on, data_changes, first_places
@@ -131,8 +130,6 @@ class Planner:
         given = locate(fresh.checkpoint) if fresh.checkpoint else None
         holder = Run.holding(given) if given else None
         request = _going_on(fresh, named if named and named.begun else holder)
-        if not training and "data.root" in options:
-            request.config["data"] |= undivided(request.config["data"])
         if training and given and not (holder and self._is_of(holder, request)):
             request.config["continues"] = str(given.resolve())  # Where it goes on from is part of it.
 

@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 from lightning import Trainer
 
@@ -12,8 +13,9 @@ from datamodules import ClassificationData, DataModule
 from datamodules.dense import DenseData
 from datamodules.encoded import EncodedData
 from datamodules.holding_out import HoldingOut
+from datamodules.holdout import LEARNED
 from datamodules.images import ImageSet
-from datamodules.images.similar import similar_frames, similar_groups
+from datamodules.images.similar import similar_groups
 from datamodules.rows import Rows
 from experiments.backups import restore
 from experiments.runs.datasets import follow_groups
@@ -54,7 +56,7 @@ class Stages:
                 self._check_continuation(earlier)
         if plan.tunes_blocks and not plan.checkpoint:
             choose_blocks(self.task, data, self.trainer, self.is_auto)
-        trained = inherited_digests(plan.config)
+        trained = inherited_digests(plan.config, data)
         if earlier and data.final_share:  # The starting run may be gone by now.
             trained |= {item.digest for item in Record.read(earlier).items if item.split == "train"}
         data.hold_out(True, trained)
@@ -71,7 +73,7 @@ class Stages:
             if plan.checkpoint:  # Its backbone has changed, and would hold out what it was trained on.
                 follow_groups(data, earlier)
             elif data.awaits_groups:
-                self._find_groups()
+                self._find_groups(trained)
             restore(run.samples_file)
             if not (run.begun and Record.read(run).items):
                 (record := Record.of(data, plan.config)).write(run)
@@ -101,21 +103,25 @@ class Stages:
         if origin and changes:
             say(f"This run goes on from {origin.folder}, but on other data:", *changes)
 
-    def _find_groups(self) -> None:
+    def _find_groups(self, trained: set[str]) -> None:
         data = self.data
         with suppress(InputError):  # A start that failed may have left those of other images.
             follow_groups(data, self.plan.run)
         if not data.awaits_groups:
             return
         share = min(data.holdout or 1, data.val_fraction)
+        items = data.listed("train")
+        rows = [row for row, item in enumerate(items) if item.digest not in trained]
+        rows = rows if len(rows) > 1 else list(range(len(items)))
         if isinstance(data, DenseData):
-            outlines = with_progress(
-                data.outlines(), len(files := data.training_files()), "Finding look-alikes"
-            )
-            data.use_groups(similar_frames(files, outlines, share))
+            outlines = with_progress(data.outlines(rows), len(rows), "Finding look-alikes")
+            clusters = similar_groups(np.stack(list(outlines)), None, share)
         else:
             encoder = encoder_for(self.task, data, self.trainer, self.plan.caches_features)
-            data.use_groups(similar_groups(data.found.train, encoder.feature_rows(data.found.train), share))
+            images = data.found.train.select(rows)
+            clusters = similar_groups(encoder.feature_rows(images), images.labels, share)
+        found = dict(zip(rows, clusters, strict=True))
+        data.use_groups({item.file: found.get(row, LEARNED) for row, item in enumerate(items)})
 
     def _lacks_val(self) -> bool:
         return (
@@ -162,7 +168,9 @@ class Stages:
         trainer.fit(task.train(), datamodule=self._served(), ckpt_path=checkpoint, weights_only=True)
         if "val" not in self.data.split_sizes():
             say(HELD_OUT if stage.scores else None)
-            return stage.scores
+            return stage.scores | (
+                {"calibration_is_estimate": True} if "calibrated_on" in stage.scores else {}
+            )
         trainer.limit_val_batches = self.plan.config["trainer"]["limit_val_batches"] or 1.0
         self._validate_last()
         return task.results()

@@ -114,7 +114,7 @@ def build(plan: Plan) -> tuple[Task, DataModule, Trainer]:
             built = schema.build(plan.config | {"model": model})
     if plan.checkpoint and plan.command != "fit":
         follow_groups(built.data, origin := Run.holding(plan.checkpoint) or plan.run)
-        if plan.command != "predict":  # A submission has every sample.
+        if plan.command != "predict" or built.data.final_share:  # An official submission has every sample.
             keep_unseen(built.data, origin, ["val" if plan.command == "validate" else built.data.test_split])
     trainer = build_trainer(built.trainer, plan, built.model, built.data, saved.get("global_step", 0))
     return built.model, built.data, trainer

@@ -16,7 +16,7 @@ from heads.calibration import cross_validate, evaluate
 from heads.calibration.paths import Among, classes_among
 from lightning_modules.answers.decisions import largest_logits
 from lightning_modules.answers.evidence import SUFFIX, Evidence
-from lightning_modules.answers.figures import flattened
+from lightning_modules.answers.figures import flattened, is_about_answers
 from lightning_modules.answers.held_out import HeldOut
 from lightning_modules.checkpoints import read_checkpoint, write_checkpoint
 from lightning_modules.metrics import class_totals, most_confused
@@ -35,6 +35,7 @@ class Calibrated:
         usual: Evenly spaced quantiles of the largest logit, over the rows of the model's own classes.
         scores: Its cross-validated figures, as metrics.json holds them.
         flip: The task's option of that name. It holds for that setting alone.
+        met_unknown: Whether some rows were of classes that the model lacks.
     """
 
     calibration: Calibration
@@ -46,6 +47,7 @@ class Calibrated:
     usual: list[float]
     scores: dict[str, Any] = field(default_factory=dict)
     flip: bool = False
+    met_unknown: bool = False
 
     @classmethod
     def fit(
@@ -56,7 +58,7 @@ class Calibrated:
         if not scored["scores"].amax(1).isfinite().all():
             return None
         calibration, evidence = (
-            Calibration.fit(**scored, tree=tree, keep=0).anonymous(),
+            Calibration.fit(**scored, tree=tree, keep=0, check=False).anonymous(),
             Evidence.of(rows, head),
         )
         logits = largest_logits(head, rows.on(head)[rows.labels < head.num_classes]).cpu().numpy()
@@ -66,6 +68,7 @@ class Calibrated:
             fingerprint(evidence.rows._asdict() | evidence.head),
         )
         calibrated = cls(calibration, source, head.decision, weights, mark, evidence, rounded, flip=flip)
+        calibrated.met_unknown = bool((rows.labels >= head.num_classes).any())
         calibrated.scores = calibrated._cross_validated(scored, tree)
         return calibrated
 
@@ -85,6 +88,11 @@ class Calibrated:
         plain = {"source": self.source._asdict(), "calibration": self.calibration.to_dict()}
         return vars(self) | plain | {"evidence": None}
 
+    def carry_to(self, weights: int) -> None:
+        """Let it stand for a model that has trained on, for which it is only an estimate."""
+        self.weights, self.source = weights, self.source._replace(is_estimate=True)
+        self.scores = self.scores | {"calibration_is_estimate": True}
+
     def find_evidence(self, checkpoint: Path) -> None:
         self.evidence = self.evidence or Evidence.beside(checkpoint, self.mark)
 
@@ -97,6 +105,12 @@ class Calibrated:
         checkpoint, mode = read_checkpoint(file), file.stat().st_mode
         if (plain := self.to_dict(checkpoint["state_dict"])) is None:
             raise InputError(f"{file} does not hold the weights that were calibrated. Calibrate it again.")
+        if stage := checkpoint["final_stage"]:  # What `validate` prints where nothing is held out any more.
+            others = {"missing_classes": [], "most_confused": []}
+            others |= {name: value for name, value in stage["scores"].items() if not is_about_answers(name)}
+            stage["scores"] = others | {
+                name: value for name, value in self.scores.items() if is_about_answers(name)
+            }
         write_checkpoint(checkpoint | {"calibration": plain}, file.resolve())
         file.chmod(mode)
         self.save_evidence(file)
@@ -124,15 +138,21 @@ class Calibrated:
             scored["labels"] = scored["labels"].where(
                 scored["labels"] < len(tree.classes), tree.parents.index(-1)
             )
-        new = Calibration.fit(**scored, tree=tree, among=classes, keep=scored["scores"].numel() * protects)
+        new = Calibration.fit(
+            **scored, tree=tree, among=classes, keep=scored["scores"].numel() * protects, check=False
+        )
         return replace(own, kept=new.kept) if is_same else new
 
     def assess(self, head: Head, tree: Hierarchy, rows: HeldOut, matrix: Tensor) -> dict[str, Any]:
         """What it does on these rows, of a split with this confusion matrix. Its own are cross-validated."""
         calibration, classes = self.adapted(head, tree), list(tree.classes)
-        if not (self.evidence and self.evidence.begins(rows)):
+        # Without the evidence, as many samples may be its own, and cross-validation is honest either way.
+        is_own = (
+            self.evidence.begins(rows) if self.evidence else len(rows.samples.unique()) == calibration.samples
+        )
+        if not is_own:
             scores = self._described(evaluate(calibration, **rows.scored_by(head)), False)
-        elif calibration is self.calibration:
+        elif calibration is self.calibration and self.evidence:
             scores = self.scores
         else:
             scores = self._cross_validated(rows.scored_by(head), tree)

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from heads import Calibration, Head, Hierarchy, InputError
 from heads.blocks import chunk_elements
+from heads.calibration.forms import LOGITS
 from heads.calibration.model_scores import Scores
-from heads.calibration.paths import TIE, Among, classes_among, paths_of
+from heads.calibration.paths import TIE, Among, Labels, classes_among, paths_of
 
 EVALUATION_SCORES = 2**21
 """Scores that the head computes at a time outside training, on a CPU."""
@@ -54,7 +55,7 @@ class Answers(NamedTuple):
         label: The class that the head decides on, whatever the accuracy or threshold.
         label_probability: That of ``label``.
         uncertainty: The entropy of the classes' probabilities over its largest value, from 0 to 1.
-        distance: From the origin, in the head's geometry.
+        distance: From the origin, in the head's geometry and before its clip.
     """
 
     node: Tensor
@@ -75,6 +76,7 @@ class Answering:
         among: Answer only with these classes or groups, and share the probability among their classes.
         protect: The classes for each of which the accuracy is to hold too.
         usual: The quantiles of the largest logit on held-out samples, against which ``novelty`` ranks.
+        expects_unknown: Samples may lie outside the tree, so even a named group of all classes is "(unsure)".
 
     Attributes:
         names: Every node's name, the classes first.
@@ -92,6 +94,7 @@ class Answering:
         among: Among | None = None,
         protect: Among | None = None,
         usual: Sequence[float] = (),
+        expects_unknown: bool = False,
     ) -> None:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The threshold is {threshold:g}; expected a probability from 0 to 1, like 0.9.")
@@ -103,7 +106,7 @@ class Answering:
             )
         if calibration is not None and accuracy is not None:  # These refuse what they cannot promise.
             calibration.threshold(accuracy)
-            protect = tuple(calibration.floors(protect, accuracy)) or None
+            protect = Labels(calibration.floors(protect, accuracy)) or None
         self.head, self.tree, self.calibration = head, tree, calibration
         self.threshold, self.accuracy, self.protect, self.usual = threshold, accuracy, protect, usual
         self.backs_off = threshold is not None or accuracy is not None
@@ -112,6 +115,8 @@ class Answering:
         self.names, root = list(tree.names), tree.parents.index(-1)
         if self.names[root] == "root":
             self.names[root] = UNSURE
+        if expects_unknown:
+            self.names[paths_of(tree, classes_among(tree, None)).top] = UNSURE
         children = Counter(tree.parents)
         forks = [node for node in range(count, len(self.names)) if children[node] > 1]
         self.possible = [*range(count), *(forks if self.backs_off else [])]
@@ -164,8 +169,10 @@ class Answering:
                 torch.tensor(float(self.threshold)).double().logit().item(),
                 paths_of(self.tree, self.allowed),
             )
-            node, probability = paths.answers(Scores(log_probs, False), label.cpu().numpy(), 1.0, least - TIE)
+            node, probability = paths.answers(
+                Scores(log_probs, LOGITS), label.cpu().numpy(), 1.0, least - TIE
+            )
         uncertainty = (probs * -log_probs).nansum(1) / math.log(len(self.allowed))
-        return Answers(
-            node, probability, label, label_probability, uncertainty.clamp(0, 1), head.radius(features)
-        )
+        # Most features reach the clip, where they would all have one distance.
+        distance = head.radius(features) * (features.norm(dim=1) / (head.clip or math.inf)).clamp_min(1)
+        return Answers(node, probability, label, label_probability, uncertainty.clamp(0, 1), distance)

@@ -116,7 +116,8 @@ def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp
     assert {(item.split, item.group) for item in data.inventory()} == {("train", "")}
     with pytest.raises(InputError, match="horolab fit"):
         data.split("val")
-    data.use_groups(similar.similar_groups(data.found.train, features(data.found.train), 0.2))
+    clusters = similar.similar_groups(features(data.found.train), data.found.train.labels, 0.2)
+    data.use_groups(dict(zip(data.training_files(), clusters, strict=True)))
     held = data.split("val").images.names()
     assert list(Counter(name[:6] for name in held).values()) == [2, 2] and "16 train" in data.summary()[1]
 

@@ -3,7 +3,7 @@
 # run that CKPT (--model.init_from) names. Only you know which classes are objects: --data.paste names them.
 task: lidar
 model:
-  head: horosphere
+  head: horosphere_scaled
   dim: 8
   backbone: minkunet18
   optimizer: {name: adamw, lr: 2.0e-3, weight_decay: 1.0e-2, warmup: 0.05, schedule: cosine}

@@ -3,7 +3,7 @@
 base: _transformers
 task: segment
 model:
-  head: horosphere
+  head: horosphere_scaled
   dim: 8
   backbone: resnet50.a1_in1k
   backbone_options: {decoder_atrous_rates: [6, 12, 18], decoder_aspp_dropout: 0.1}

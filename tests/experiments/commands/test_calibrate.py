@@ -207,6 +207,17 @@ def test_classes_that_the_model_lacks_count_under_their_group_of_the_whole_tree(
     assert any(row["class"] != "(unsure)" for row in predicted(run, new, "--accuracy", 0.6))
 
 
+def test_a_group_of_all_classes_is_no_answer_once_other_things_occur(tmp_path):
+    (tmp_path / "tree.yaml").write_text("Pet: [cat, dog]\nThing: [car]\n")
+    photos = layouts.class_folders(tmp_path / "photos", ("cat", "dog"))
+    fit(
+        "classify", run := tmp_path / "run", "--data.root", photos, "--data.hierarchy", tmp_path / "tree.yaml"
+    )
+    new = new_photos(tmp_path / "new", {"cat": "cat", "car": "car"})
+    assert horolab("calibrate", run, "--data.root", new) == 0
+    assert {row["class"] for row in predicted(run, new / "car", "--accuracy", 0.96)} == {"(unsure)"}
+
+
 def test_named_groups_count_as_one_sample_each(tmp_path, capsys):
     def visits(folder, patients, seed):
         for label, patient, number in itertools.product(range(2), range(patients), range(6)):
@@ -222,7 +233,9 @@ def test_named_groups_count_as_one_sample_each(tmp_path, capsys):
     new = ["calibrate", run, "--data.root", visits(tmp_path / "new", 3, 1000)]
     assert horolab(*new) == 0 and metrics(run)["calibration_samples"] == 3
     assert horolab(*new, "--data.group_by", "null") == 0 and metrics(run)["calibration_samples"] == 36
-    assert horolab(*new, "--data.group_by", "^cam") == 2 and "gives no group" in capsys.readouterr().err
+    layouts.save(tmp_path / "new/car/_stray.png", layouts.picture(1, (12, 12), 5000))
+    assert horolab(*new) == 0 and metrics(run)["calibration_samples"] == 4
+    assert horolab(*new, "--data.group_by", "^cam") == 2 and "finds no group" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("draw", [[], ["--data.holdout", 0.4], ["--data.group_by", "similar"]])

@@ -125,6 +125,8 @@ def test_a_datasets_own_validation_split_scores_the_final_model_and_calibrates_n
     ]
     assert scores["top1"] == pytest.approx(np.mean(right))
     assert (scores["calibration_samples"], scores["cross_validated"]) == (24, False)
+    Image.new("RGB", (14, 14)).save("photos/train/red/added.png")
+    assert horolab("validate", "--ckpt_path", "run") == 0
 
 
 @pytest.mark.parametrize("new", [["red"], ["red", "green", "blue"]])
@@ -136,6 +138,32 @@ def test_what_the_starting_checkpoint_was_trained_on_does_not_calibrate(home, ne
     assert horolab(*command("run", "--model.init_from", home / "run", "--model.keep_head", "true")) == 0
     assert metrics(Path("run")).get("calibration_samples") == (24 if new[1:] else None)
     assert (api.load("run").calibration() is None) == (not new[1:])
+
+
+def test_a_few_new_photos_in_each_class_calibrate_a_run_that_starts_from_another(home):
+    shutil.copytree(home / "photos", "photos")
+    for file in shoot("more", 5, frames=2).rglob("*.png"):
+        file.rename(Path("photos", file.parent.name, f"new {file.name}"))
+    assert horolab(*command("run", "--model.init_from", home / "run", "--model.keep_head", "true")) == 0
+    held = [item.file for item in Record.read(Run(Path("run"))).items if item.split == "calibration"]
+    assert len(held) == metrics(Path("run"))["calibration_samples"] == 18 and all(
+        "new" in file for file in held
+    )
+
+
+def test_other_photos_are_scored_whole_and_a_calibration_is_not_lost_or_overstated(home, capsys):
+    run, new = Path(shutil.copytree(home / "run", "run")), shoot("new", 1, frames=3)
+    right = [a.name == f.parent.name for f in new.rglob("*.png") for a in [api.Predictor(run)(f)]]
+    assert horolab("test", "--ckpt_path", run, "--data.root", new) == 0
+    assert re.search(rf"top1 +{np.mean(right):.4f}", capsys.readouterr().out)
+    assert horolab("validate", "--ckpt_path", run, "--model.head_options.decision", "argmax") == 2
+    assert horolab("calibrate", run, "--data.root", shoot("few", 2, frames=1)) == 2
+    assert "could not be made again" in capsys.readouterr().err and api.load(run).calibration().samples == 24
+    assert horolab("calibrate", run, "--data.root", new) == 0 and horolab("validate", "--ckpt_path", run) == 0
+    assert capsys.readouterr().out.count("27 images (all of new). It is a guarantee") == 2
+    assert horolab("fit", "--ckpt_path", run, "--trainer.max_epochs", 2, "--run", "longer") == 0
+    assert "27 images (all of new). It is a cautious estimate" in capsys.readouterr().out
+    assert api.load("longer").calibrated.source.is_estimate
 
 
 def test_a_validation_split_that_copies_the_training_split_scores_nothing(home):

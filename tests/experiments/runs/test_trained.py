@@ -3,11 +3,13 @@
 import shutil
 
 import pytest
+from lightning import Trainer
 
 import horolab as api
 from datamodules import ClassificationData
 from experiments.runs.folder import Run
 from experiments.runs.record import Record
+from lightning_modules import Classification
 from tests import layouts
 from tests.released import folders
 from tests.released.stored import Copy, results
@@ -53,6 +55,26 @@ def test_validation_on_another_draw_leaves_out_the_same_photos(home, caplog):
     trained = {item.file for item in Record.read(Run(home / "run")).items if item.split == "train"}
     drawn = ClassificationData(root=home / "photos", val_fraction=0.5, split_seed=1).images("val").names()
     assert f" and {len(trained.intersection(drawn)) - 3} more" in caplog.text
+
+
+def test_a_run_that_goes_on_under_another_draw_holds_out_only_what_was_never_trained_on(home, tmp_path):
+    longer = ["--trainer.max_epochs", 2, "--data.split_seed", 1, "--run", tmp_path / "run"]
+    assert horolab("fit", "--ckpt_path", home / "run", *longer) == 0
+    first, second = (
+        {i.file for i in Record.read(Run(f / "run")).items if i.split == "val"} for f in (home, tmp_path)
+    )
+    assert metrics(tmp_path / "run")["calibration_samples"] == len(first & second) < 45
+    assert horolab("calibrate", tmp_path / "run") == 0
+    assert metrics(tmp_path / "run")["calibration_samples"] == len(first & second)
+
+
+def test_a_trainer_of_ones_own_validates_on_no_copy(tmp_path):
+    photos = layouts.class_folders(tmp_path / "photos")
+    shutil.copy(photos / "train/cat/0.png", photos / "val/cat/copy.png")
+    data = ClassificationData(root=photos, image_size=12, batch_size=4)
+    task = Classification("resnet8", classes=data.classes, dim=2)
+    Trainer(max_epochs=1, logger=False, enable_checkpointing=False, accelerator="cpu").fit(task, data)
+    assert task.calibration().samples == 15
 
 
 def test_renamed_photos_are_known(home, tmp_path):
