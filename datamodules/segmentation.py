@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from datamodules.images.masks.crops import Crops, RandomCrop, WholeImages
 from datamodules.images.masks.encoding import as_mask, check_masks, check_palettes
 from datamodules.images.masks.folder import MaskFolder  # noqa: F401 (registers the layout)
 from datamodules.images.masks.layout import FolderOptions, MaskedImages, MaskLayout, paths
+from datamodules.images.masks.orientation import ASK, Orientation, upright_sizes
 from datamodules.images.reading import Decoding
 from datamodules.images.transforms import evaluation_transform
 from datamodules.inventory import Item
@@ -58,6 +60,7 @@ class SegmentationData(DenseData):
         white_level: The value that is white in images of more than 8 bits, such as 4095 for 12 bits.
         final_share: Once the held-out images have scored and calibrated the model, train on them too, for
             this share of the steps so far. They are then drawn even beside a validation split.
+        mask_orientation: For photos that an EXIF tag turns, whether the masks fit them upright or as stored.
     """
 
     sample, labelled = "image", "pixels"
@@ -84,6 +87,7 @@ class SegmentationData(DenseData):
         bands: list[int] | None = None,
         white_level: float | None = None,
         final_share: float = 0.0,
+        mask_orientation: Orientation | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -103,8 +107,10 @@ class SegmentationData(DenseData):
         self.source = source = reader.open()
         self.read_as = source.read_as or reader.title or layout.__name__
         self.own_hierarchy, self.train_folder = source.hierarchy, source.train_folder
-        for files in source.splits.values():
+        for split, files in source.splits.items():
             files.images.decoding = decoding
+            source.splits[split] = replace(files, as_stored=mask_orientation == "stored")
+        self.mask_orientation = mask_orientation
         self.val_fraction, self.split_seed, self.final_share = val_fraction, split_seed, final_share
         self._found = {
             split: list(zip_longest(files.images.names(), paths(files.images), paths(files.masks)))
@@ -187,6 +193,9 @@ class SegmentationData(DenseData):
         for name, files in splits.items():
             if files.masks:
                 mask_sizes, pixels, shown = check_masks(paths(files.masks), self.source.table)
+                mask_sizes = upright_sizes(
+                    paths(files.images), paths(files.masks), mask_sizes, self.mask_orientation
+                )
                 _check_sizes(files, sizes[name], mask_sizes)
                 self._counts[name] = torch.zeros(len(pixels), self.target_count, dtype=torch.long)
                 self._counts[name][:, targets[used]] = torch.from_numpy(pixels)[:, used]
@@ -223,7 +232,9 @@ class SegmentationData(DenseData):
 def _check_sizes(files: MaskedImages, images: np.ndarray, masks: np.ndarray) -> None:
     for row in np.flatnonzero((images != masks).any(1))[:1]:
         (height, width), (rows, columns) = images[row], masks[row]
-        turned = " The image is read upright, as its EXIF tag says." * ((rows, columns) == (width, height))
+        turned = f" The image is read upright, as its EXIF tag says. {ASK}" * (
+            (rows, columns) == (width, height)
+        )
         raise InputError(
             f"The mask {paths(files.masks)[row]} is {columns}×{rows}, but its image {files.images.path(row)} "
             f"is {width}×{height}.\nA mask must have its image's size.{turned}"

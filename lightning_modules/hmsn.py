@@ -26,19 +26,19 @@ class Objective:
         temperature: τ, which divides the anchors' scores.
         target_temperature: τ⁺, which divides the targets' scores; below τ, it sharpens them.
         mean_entropy_weight: λ, which spreads the anchors over the prototypes.
-        entropy_weight: β, which sharpens each anchor. Zero gives Eq. 7.
+        entropy_weight: β, which sharpens each anchor. Zero gives Eq. 7. By default 0.3 for HMSN-IP, else 0.
         sinkhorn_iterations: Rounds that balance the targets over the prototypes.
     """
 
     temperature: float = 0.1
     target_temperature: float = 0.025
     mean_entropy_weight: float = 1.0
-    entropy_weight: float = 0.0
+    entropy_weight: float | None = None
     sinkhorn_iterations: int = 3
 
     def __post_init__(self) -> None:
         for option, value in vars(self).items():
-            if not (value > 0 if "temperature" in option else value >= 0):
+            if not (value > 0 if "temperature" in option else (value or 0) >= 0):
                 least = "above zero" if "temperature" in option else "zero or more"
                 raise InputError(f"model.objective.{option} is {value}; it must be {least}.")
 
@@ -53,7 +53,7 @@ class Objective:
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.entropy_weight > 0):
             entropy = -(p * log_p).sum(-1).mean()
 
-        loss = cross_entropy - self.mean_entropy_weight * mean_entropy + self.entropy_weight * entropy
+        loss = cross_entropy - self.mean_entropy_weight * mean_entropy + (self.entropy_weight or 0) * entropy
         terms = {"cross_entropy": cross_entropy, "mean_entropy": mean_entropy, "anchor_entropy": entropy}
         return loss, {**terms, "target_confidence": targets.amax(-1).mean()}
 

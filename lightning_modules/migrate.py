@@ -95,6 +95,15 @@ def _model_1(model: Plain, task: str) -> None:
     _pin_1(model["optimizer"], {"lr_scale": 1.0, "decoder_lr": None, "layer_decay": 1.0})
 
 
+def _networks_1(model: Plain) -> None:
+    """The defaults that only recipes improved on. A user's task is known by its options."""
+    if "output_stride" in model:
+        decoder = {"decoder_atrous_rates": [12, 24, 36], "decoder_aspp_dropout": 0.5}
+        model["backbone_options"] = decoder | (model["backbone_options"] or {})
+    if "num_prototypes" in model and model["head"] == "ideal":
+        model["head_options"] = {"clip": None} | (model["head_options"] or {})
+
+
 def _scans_1(preprocessing: Plain, classes: list[str]) -> None:
     """0.1.0 only named the dataset of its scans, and did not say whether they were dim."""
     kitti_ids = (10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81)
@@ -116,6 +125,9 @@ def _checkpoint_1(saved: Plain) -> None:
     preprocessing = saved["hyper_parameters"].get("preprocessing") or {}
     if "scan_format" in preprocessing and "scan_files" not in preprocessing:
         _scans_1(preprocessing, saved["hyper_parameters"]["classes"])
+    _networks_1(saved["hyper_parameters"])
+    if saved["horolab"]["task"] == "lidar":
+        saved["hyper_parameters"]["preprocessing"] = {"features": ["intensity"]} | preprocessing
     if calibration := saved.get("calibration"):  # The evidence lay in the checkpoint.
         rows = {name: column for name, column in calibration.pop("kept").items() if name != "confidence"}
         head = {k.removeprefix("head."): v for k, v in saved["state_dict"].items() if k.startswith("head.")}
@@ -128,8 +140,11 @@ def _config_1(config: Plain, beside: Beside) -> None:
     if task in ("pretrain", "classify", "segment", "lidar"):
         _model_1(config["model"], task)
     _pin_1(config, {"datamodule": None, "recipe": (beside("recipe.json") or {}).get("name")})
+    _networks_1(config["model"])
     if config["datamodule"]:
         return
+    data |= {"features": data.get("features") or ["intensity"]} if "voxel_size" in data else {}
+    data |= {"mask_orientation": "upright"} if "crop_size" in data else {}
     _pin_1(data, _DATA_1 | (_LIDAR_1 if task == "lidar" else {}))
     if data.get("dataset") == "nuscenes" and data.get("root") and not config["recipe"]:
         data["intensity_scale"] = data.get("intensity_scale") or 255.0  # Even for scans that end at 1.

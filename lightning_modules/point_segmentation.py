@@ -60,4 +60,4 @@ class PointSegmentation(Supervised):
         return list(values.split(batch["sizes"].tolist()))
 
     def _point_features(self) -> list[str]:
-        return self.preprocessing.get("features", ["intensity"])
+        return self.preprocessing.get("features", ["intensity", "height", "range"])

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -14,9 +15,16 @@ from heads.signatures import check_count, check_positive
 from lightning_modules import ranks
 from lightning_modules.backbones.encoder import MaskedViT
 from lightning_modules.hmsn import CLIP, EuclideanProjector, Health, HyperbolicProjector, Objective
+from lightning_modules.optimization import Optimization
 from lightning_modules.probes.knn import NEIGHBOURS, knn_predict
 from lightning_modules.task import Task
 from lightning_modules.warm_start import record_backbone, start_pretraining
+
+AS_IN_MSN = Optimization(
+    start_factor=0.2, final_factor=1e-3, weight_decay=0.04, final_weight_decay=0.4, stretch=1.25
+)
+ENTROPY_WEIGHT = 0.3
+"""HMSN-IP's β. Like its clip it is ours, since the paper's supplement was not at hand."""
 
 
 class Pretraining(Task):
@@ -41,6 +49,7 @@ class Pretraining(Task):
         backbone_config: What a backbone's repository says of its shape; a checkpoint provides it.
         grad_checkpointing: Recompute each transformer block in the backward pass. It takes a fraction of
             the memory and a third more time, and unlike accumulation it leaves the objective as it is.
+        optimizer: The optimiser and its schedule.
     """
 
     name = "pretrain"
@@ -66,9 +75,10 @@ class Pretraining(Task):
         neighbours: int = NEIGHBOURS,
         backbone_config: dict[str, Any] | None = None,
         grad_checkpointing: bool = False,
+        optimizer: Optimization = AS_IN_MSN,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(optimizer=optimizer, **kwargs)
         if heads.describe(head).needs_hierarchy:
             choices = [name for name in heads.names() if not heads.describe(name).needs_hierarchy]
             raise InputError(
@@ -88,6 +98,8 @@ class Pretraining(Task):
                 f"{' and '.join(unused)}."
             )
         self.objective = Objective(**objective) if isinstance(objective, dict) else objective
+        if self.objective.entropy_weight is None:
+            self.objective = replace(self.objective, entropy_weight=ENTROPY_WEIGHT * (head == "ideal"))
         self.hparams["objective"] = dict(vars(self.objective))
         self.mask_ratio, self.momentum, self.neighbours = mask_ratio, momentum, neighbours
 
@@ -95,7 +107,8 @@ class Pretraining(Task):
         self.backbone = MaskedViT(backbone, backbone_options, pretrained, config)
         if self.init_from is not None:
             start_pretraining(self, self.init_from)
-        self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **head_options or {})
+        options = ({"clip": CLIP} if head == "ideal" else {}) | (head_options or {})
+        self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **options)
         sizes = self.backbone.width, projector_width, dim
         curvature = projector_curvature or self.head.curvature or 1.0
         self.projector_curvature = check_positive("model.projector_curvature", curvature)

@@ -37,7 +37,7 @@ class LidarData(DenseData):
             there, else v1.0-mini. The test split is always v1.0-test.
         voxel_size: A voxel's side, in metres.
         features: What the network knows of a point beside its voxel: any of intensity, height and
-            range. By default the intensity alone.
+            range. By default all three.
         intensity_scale: The sensor's largest intensity. By default 255 for nuScenes, 1 for SemanticKITTI,
             and otherwise the largest in the scans.
         augment: Turn each training scan about z, and mirror half of them. False also turns off
@@ -92,7 +92,7 @@ class LidarData(DenseData):
         for option, value in {"voxel_size": voxel_size, "intensity_scale": intensity_scale}.items():
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"data.{option} is {value}; it must be a positive number.")
-        features = ["intensity"] if features is None else list(features)
+        features = list(FEATURES if features is None else features)
         for name in features or [""]:
             if name not in FEATURES:
                 raise unknown("feature in data.features", name, FEATURES)

@@ -93,7 +93,7 @@ def main(
         if earlier and count < needed <= earlier.calibration.samples and read_checkpoint(file)["final_stage"]:
             raise InputError(
                 f"{HEADLINE:.0%} needs {needed} {counted.unit}, and there are {count}. The present "
-                "calibration, which could not be made again, stays.\nAdd more, or calibrate a copy of the run."
+                "calibration, which could not be made again, stays.\nAdd more, or use a copy of the run."
             )
         task.calibrated.add_to(file)
         if home and file.samefile(home.checkpoint):

@@ -1,6 +1,5 @@
 """Answer for the files of any folder, or for a split of the run's dataset."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 from lightning import Trainer
@@ -8,6 +7,7 @@ from lightning import Trainer
 from datamodules import DataModule
 from datamodules.feature_archive import is_archive
 from experiments.predict import Predictor
+from experiments.predict.output import default_folder
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
 from experiments.runs.score_lines import basis_line
@@ -53,7 +53,7 @@ def main(
     Args:
         ckpt_path: A checkpoint, or the folder of a run.
         input: A file, or a folder, which is searched with the folders below it. Or an archive of features.
-        output: The folder for the results. By default predictions/ and then the input's name.
+        output: The folder for the results. By default predictions/ and then a name for the input.
         threshold: Climb from the class to the first node of the tree that is this probable, such as 0.9.
         decision: The most probable class, or the one with the least expected tree distance.
             By default as in training.
@@ -89,7 +89,7 @@ def main(
     if ckpt_path is None:
         raise InputError("--input needs the model: --ckpt_path RUN.")
     predictor = Predictor(ckpt_path, trust_code=trust_code, **of_a_folder)
-    folder = output or Path("predictions", Path(input).expanduser().resolve().name)
+    folder = output or default_folder(input)
     count = predictor.write(input, folder, arrays)
     if accuracy is not None and not arrays:
         model: Any = predictor.model

@@ -11,11 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 import heads
 from datamodules.layouts import Layout
 from experiments.backups import as_written, read_with_backup, stored_in
+from experiments.config.gpus import uses_gpu
 from experiments.config.options import GROUPS, Config, flatten, is_on, merge, nested
 from experiments.config.shelves import RECIPES, Shelf
 from heads._support import plugins
@@ -37,7 +36,7 @@ SECTIONS: dict[str, Callable[[], Sequence[str]]] = {
 }
 """Each section's cases, where they can be listed."""
 _CASE: dict[str, Callable[[Config], Any]] = {
-    "per_device": lambda o: "gpu" if _has_gpu(o.get("trainer.accelerator", "auto")) else "cpu",
+    "per_device": lambda o: "gpu" if uses_gpu(o.get("trainer.accelerator", "auto")) else "cpu",
     "per_dataset": lambda o: o.get("data.dataset") if _has_data(o) else "sample",
     "per_weights": lambda o: "pretrained" if is_pretrained(o) else "random",
     "per_training": lambda o: _training(o),
@@ -131,10 +130,6 @@ def _training(options: Config) -> str:
     if not caches_features(options):
         return "images"
     return "cached_tokens" if _tunes_blocks(options) else "cached_features"
-
-
-def _has_gpu(accelerator: Any) -> bool:
-    return accelerator in ("gpu", "cuda") or (accelerator == "auto" and torch.cuda.is_available())
 
 
 def _has_data(options: Config) -> bool:

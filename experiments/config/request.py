@@ -1,12 +1,14 @@
 """From recipes, files and typed options to one checked config. Users' classes are imported here."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from datamodules import DataModule
 from datamodules.feature_archive import is_archive
 from experiments.config.options import Config, flatten, is_on, merge, nested, plain
 from experiments.config.recipes import Layer, cases, is_pretrained, layers, resolve
@@ -111,6 +113,10 @@ class Request:
             config["seed_everything"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
         checkpoint = None if checkpoint == "last" else checkpoint
         asked, unset = merge(*selected[count:]), flatten(merge(schema.defaults, *selected[:count]))
+        if count and "batch_size" in config["data"] and "batch_size" not in asked.get("data", {}):
+            config["data"]["batch_size"] = _shareable(
+                config["data"]["batch_size"], config["trainer"], schema.data
+            )
         changed = frozenset(k for k, v in flatten(config).items() if v != unset.get(k)) & set(flatten(asked))
         return cls(config, asked, changed, schema, trust, run, checkpoint, pretrained)
 
@@ -121,6 +127,14 @@ class Request:
             return self
         request = Request.read([(folder / "config.yaml", config)], {}, self.trust.adding(folder))
         return replace(request, changed=self.changed, run=self.run, checkpoint=self.checkpoint)
+
+
+def _shareable(batch_size: int, trainer: Config, data: type[DataModule]) -> int:
+    """The nearest size that the devices which were asked for, and the accumulated batches, can share."""
+    devices = re.findall(r"-?\d+", text := str(trainer["devices"]))
+    count = len(devices) if "," in text or "[" in text else int(devices[0]) if devices else 1
+    passes = max(count, 1) * max(trainer["num_nodes"], 1) * max(trainer["accumulate_grad_batches"], 1)
+    return passes * max(round(batch_size / passes), data.smallest_batch) if passes > 1 else batch_size
 
 
 def _overlaid(below: Config, above: Config, mask: Config) -> Config:

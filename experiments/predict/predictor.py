@@ -1,8 +1,10 @@
 """A checkpoint as a function of files."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,13 +12,13 @@ import torch
 
 import heads
 from datamodules.loaders import read_ahead
+from experiments.predict.output import replacing
 from experiments.predict.scan_labeller import ScanLabeller
 from experiments.predict.segmenter import Segmenter
 from experiments.predict.task_predictors import Classifier, Embedder, FeatureClassifier, TaskPredictor
 from experiments.runs.devices import choose_device
 from experiments.runs.terminal import with_progress
 from heads._support import plugins
-from heads._support.atomic import explained
 from heads._support.errors import InputError, fitting_in_memory, some
 from heads.calibration.paths import Among
 from heads.prototypes import deferred
@@ -129,13 +131,17 @@ class Predictor:
         kinds = None if arrays is None else self._task.array_kinds(arrays)
         files = self._inputs(Path(source).expanduser(), output)
         problems: dict[str, InputError] = {}
-        with explained(output):
-            output.mkdir(parents=True, exist_ok=True)
-            if kinds:
-                compute = partial(self._task.arrays, kinds)
-                self._task.write_arrays(output, self._results(files, problems, compute))
-            else:
-                self._task.write(output, list(files), self._results(files, problems, self._predict))
+        results = self._results(
+            files, problems, partial(self._task.arrays, kinds) if kinds else self._predict
+        )
+        if first := next(results, None):  # With no result, the earlier ones stay.
+            dense_arrays = self._task.answering and self.model.dense
+            names = ["arrays" if dense_arrays else "arrays.npz"] if kinds else self._task.outputs
+            with replacing(output, Path(source), names):
+                if kinds:
+                    self._task.write_arrays(output, chain([first], results))
+                else:
+                    self._task.write(output, list(files), chain([first], results))
         if problems:
             done = len(files) - len(problems)
             raise InputError(
@@ -163,8 +169,11 @@ class Predictor:
         found = {source.name: source}
         if source.is_dir() and not (found := {name: source / name for name in self._task.find(source)}):
             raise InputError(f"Found no {self._task.kind} in or below {source}.")
-        written = [(output / name).resolve() for name in self._task.outputs]
-        files = {n: file for n, file in found.items() if not any(map(file.resolve().is_relative_to, written))}
+        # Unlike `resolve`, this takes a link that leads back to itself.
+        written = [os.path.realpath(output / name) for name in self._task.outputs]
+        files = {
+            n: f for n, f in found.items() if not any(map(Path(os.path.realpath(f)).is_relative_to, written))
+        }
         if not files:
             raise InputError(f"The results in {output} would replace {source}.\nChoose another --output.")
         return files

@@ -63,7 +63,7 @@ class ScanLabeller(TaskPredictor):
     kind = "scans"
     sources = (str, os.PathLike, Image.Image, np.ndarray, Tensor)
     options = (*ANSWER_OPTIONS, "columns", "intensity_scale")
-    outputs = (FOLDER, SCORES)
+    outputs = (FOLDER, SCORES, LEGEND_TABLE, TABLE)
 
     def __init__(self, task: Any, answering: Answering, **reading: Any) -> None:
         super().__init__(task, answering)

@@ -60,7 +60,7 @@ class Segmenter(TaskPredictor):
 
     task: ImageSegmentation
     options = (*ANSWER_OPTIONS, "max_size")
-    outputs = (*FOLDERS, LEGEND_PICTURE)
+    outputs = (*FOLDERS, LEGEND_PICTURE, LEGEND_TABLE, TABLE)
 
     def __init__(self, task: Any, answering: Answering, max_size: int | None = None) -> None:
         super().__init__(task, answering)
@@ -104,12 +104,6 @@ class Segmenter(TaskPredictor):
             yield points, features
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Segmentation]]) -> None:
-        taken = [folder / name for name in self.outputs if (folder / name).exists()]
-        if taken and not (folder / LEGEND_TABLE).exists():
-            raise InputError(
-                f"{taken[0]} exists and is not from an earlier prediction, so it stays as it is.\n"
-                "Choose another --output."
-            )
         write_legend(folder, self.answering, self.values, self.colours)
         pictures, rows = picture_names(names), []
         with filling(folder):

@@ -22,6 +22,8 @@ from heads.geometry.precision import autocast
 from lightning_modules import Classification, Pretraining, Task
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.prediction_files import (
+    EMBEDDINGS,
+    TABLE,
     Prediction,
     filling,
     in_words,
@@ -50,8 +52,8 @@ class TaskPredictor:
     options: ClassVar[tuple[str, ...]] = ANSWER_OPTIONS
     """Those of ``Predictor`` that apply to the task."""
     batch_size: ClassVar[int] = 1
-    outputs: ClassVar[tuple[str, ...]] = ()
-    """The files and folders in the output folder that could be taken for inputs."""
+    outputs: ClassVar[tuple[str, ...]] = (TABLE,)
+    """The files and folders that ``write`` makes."""
 
     def __init__(self, task: Task, answering: Any) -> None:
         """``answering`` is None for a task without classes."""
@@ -114,7 +116,8 @@ class TaskPredictor:
             with filling(folder / "arrays"):
                 for name, arrays in results:
                     write_archive(folder / "arrays" / f"{name}.npz", **about | arrays)
-        elif rows := dict(results):
+        else:
+            rows = dict(results)
             for kind in next(iter(rows.values())):
                 about[kind] = np.stack([row[kind] for row in rows.values()])
             write_archive(folder / "arrays.npz", files=np.array(list(rows)), **about)
@@ -189,7 +192,7 @@ class Embedder(_Cropping):
     """The pretrained target encoder's features."""
 
     task: Pretraining
-    options = ()
+    options, outputs = (), (EMBEDDINGS,)
 
     def predict(self, samples: list[Tensor]) -> list[np.ndarray]:
         return list(self.task(self.batch(samples)).cpu().numpy())
@@ -199,5 +202,5 @@ class Embedder(_Cropping):
         return zip(self.task.target_projector(features), features, strict=True)
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, np.ndarray]]) -> None:
-        if done := dict(results):
-            write_embeddings(folder, list(done), np.stack(list(done.values())))
+        done = dict(results)
+        write_embeddings(folder, list(done), np.stack(list(done.values())))

@@ -16,6 +16,7 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from datamodules import DataModule
+from experiments.config.gpus import TOO_OLD, has_gpu
 from experiments.config.options import listed
 from heads._support.errors import InputError
 from lightning_modules import Task
@@ -26,7 +27,7 @@ NO_MPS = "Apple's GPU (MPS) lacks operators that horolab needs, so the CPU is us
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The device of that name, by default CUDA if there is one."""
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if has_gpu() else "cpu")
     if str(name).startswith("mps"):
         logging.getLogger("horolab").warning(NO_MPS)
         return torch.device("cpu")
@@ -49,7 +50,7 @@ def best_precision(accelerator: Any, encodes: bool = False) -> str:
 
     A CPU takes bfloat16 only where the work is that of a backbone that ``encodes`` images once.
     """
-    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
+    if accelerator not in ("auto", "gpu", "cuda") or not has_gpu():
         return "bf16-mixed" if encodes and cpu_has_bfloat16() else "32-true"
     return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
 
@@ -58,6 +59,8 @@ def choose_devices(given: Any, data: DataModule, training: bool) -> tuple[dict[s
     """The arguments that replace those ``given`` in ``trainer``, and a line on any GPU left unused."""
     if given.accelerator in ("auto", "gpu", "mps") and MPSAccelerator.is_available():
         return {"accelerator": "cpu"}, NO_MPS
+    if given.accelerator == "auto" and torch.cuda.is_available() and not has_gpu():
+        return {"accelerator": "cpu"}, TOO_OLD
     chosen, plugins = {}, listed(given.plugins)
     if given.num_nodes > 1 or TorchElasticEnvironment.detect():
         return {}, None

@@ -34,8 +34,8 @@ PACKAGES = (
 class RecordStart(Callback):
     """Writes the run's config and environment once the data is checked and every rank has joined."""
 
-    def __init__(self, run: Run, config: Config, data: DataModule) -> None:
-        self.run, self.config, self.data = run, config, data
+    def __init__(self, run: Run, config: Config, data: DataModule, code: dict[str, str]) -> None:
+        self.run, self.config, self.data, self.code = run, config, data, code
         self._is_done = False
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
@@ -44,7 +44,8 @@ class RecordStart(Callback):
         self._is_done = True
         if trainer.is_global_zero:
             earlier = self.run.starts() if self.run.checkpoint.exists() else []
-            write_json(self.run.environment_file, [*earlier, _describe(trainer, self.data, task.seed)])
+            start = _describe(trainer, self.data, task.seed) | {"code": self.code}
+            write_json(self.run.environment_file, [*earlier, start])
             self.run.write_config(self.config)
         for logger in trainer.loggers if trainer.enable_autolog_hparams else ():  # The task logs the model's.
             logger.log_hyperparams({key: value for key, value in self.config.items() if key != "model"})

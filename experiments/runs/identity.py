@@ -3,9 +3,14 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from experiments.config.options import Config, flatten, listed, merge
+from experiments.config.trust import Trust
+from heads._support import plugins
+from heads._support.errors import InputError
+from lightning_modules.backbones.catalog import is_own
 from lightning_modules.checkpoints import locate
 
 INCIDENTAL = (
@@ -57,8 +62,19 @@ def placed(config: Config, elsewhere: Config) -> Config:
     return merge(config, {"data": {key: elsewhere[key] for key in places(config) if key in elsewhere}})
 
 
-def run_name(config: Config, defaults: Config, data_at: Config | None = None) -> str:
-    """Readable words, and a digest of the experiment and of the files that it starts from.
+def own_code(config: Config, trust: Trust) -> dict[str, str]:
+    """A digest for each of the user's own classes that the config names, and that may be imported."""
+    model, code = config["model"], {}
+    names = [config["task"], config["datamodule"], model["head"], config["data"].get("dataset")]
+    backbone = [model["backbone"]] if is_own(str(model.get("backbone"))) else []
+    for name in [*filter(plugins.is_plugin, names), *backbone]:
+        with suppress(InputError), trust.importing():  # Whatever needs the class reports it.
+            code[name] = plugins.code_of(name)
+    return code
+
+
+def run_name(config: Config, defaults: Config, code: dict[str, str], data_at: Config | None = None) -> str:
+    """Readable words, and a digest of the experiment, its ``own_code`` and the files that it starts from.
 
     With ``data_at``, it is the name that the run got while its data lay in those ``places``.
     """
@@ -67,6 +83,7 @@ def run_name(config: Config, defaults: Config, data_at: Config | None = None) ->
     digest = hashlib.sha256(
         json.dumps(experiment(config, defaults | {"task": config["task"]}), sort_keys=True).encode()
     )
+    digest.update("".join(code.values()).encode())
     for path in filter(None, (tree, model["init_from"] and locate(model["init_from"]))):
         if Path(path).is_file():
             with Path(path).open("rb") as file:

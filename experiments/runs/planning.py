@@ -17,9 +17,9 @@ from experiments.config.request import Request, stack_of
 from experiments.config.schema import Schema
 from experiments.config.trust import Trust
 from experiments.runs.folder import Run
-from experiments.runs.identity import differences, folder_name, placed, places, run_name
+from experiments.runs.identity import differences, folder_name, own_code, placed, places, run_name
 from experiments.runs.record import Record, began_on, data_changes, first_places
-from heads._support.errors import InputError, as_utf8
+from heads._support.errors import InputError, as_utf8, some
 from heads.prototypes import deferred
 from lightning_modules import TASKS, Pretraining, Task
 from lightning_modules.checkpoints import locate
@@ -149,6 +149,7 @@ class Planner:
             self._forget_absent_splits(holder or run, request)
         if training:
             _refuse_taken(run, config, defaults)
+            _refuse_edited(run, request)
         kept = [line.split()[0][:-1] for line in differences(config, fresh.config, defaults)]
         return Plan(
             command,
@@ -185,12 +186,13 @@ class Planner:
     def _named_after(self, request: Request, parent: Path) -> Run:
         """The experiment's folder, which is named after the place in which it first found its data."""
         config, defaults = request.config, request.schema.defaults
-        run, seen = Run(parent / run_name(config, defaults)), [{}, places(config)]
+        code = own_code(config, request.trust)
+        run, seen = Run(parent / run_name(config, defaults, code)), [{}, places(config)]
         others = parent.glob(f"{folder_name([config['task']])}-*") if places(config) and not run.begun else ()
         for elsewhere in (first_places(Run(folder)) for folder in sorted(others)):
             if elsewhere not in seen:
                 seen.append(elsewhere)
-                if self.began(moved := Run(parent / run_name(config, defaults, elsewhere)), request):
+                if self.began(moved := Run(parent / run_name(config, defaults, code, elsewhere)), request):
                     return moved
         return run
 
@@ -264,3 +266,14 @@ def _refuse_taken(run: Run, config: Config, defaults: Config) -> None:
             problem = "\n".join([f"{run.folder} holds a run with another config:", *lines])
     if problem:
         raise InputError(f"{problem}\nChoose another RUN (--run).")
+
+
+def _refuse_edited(run: Run, request: Request) -> None:
+    """An unfinished run may go on after an edit, which is how a crash is mended."""
+    match run.starts() if run.finished else []:
+        case [*_, {"code": {**then}}] if then:
+            now = own_code(request.config, request.trust)
+            if edited := [name for name in now if then.get(name, now[name]) != now[name]]:
+                raise InputError(
+                    f"{some(edited)} was edited since {run.folder} finished.\nChoose another RUN (--run)."
+                )

@@ -20,6 +20,7 @@ from datamodules import DataModule
 from experiments.config.options import Config
 from experiments.runs.devices import best_precision, choose_devices
 from experiments.runs.environment import RecordStart
+from experiments.runs.identity import own_code
 from experiments.runs.outcomes import Outcomes
 from experiments.runs.planning import Plan
 from experiments.runs.terminal import is_first_rank, say
@@ -83,7 +84,7 @@ def _arguments(given: Any, plan: Plan, task: Task, data: DataModule, first_step:
         check_length(given.max_epochs, given.max_steps)  # Lightning would train for 1,000 epochs.
         best = [KeepBest(run.checkpoint)] if config.get("keep_best") else []
         _keep_apart(callbacks, [run.checkpoint, *(keeper.path for keeper in best)])
-        callbacks += [RecordStart(run, config, data), StopOnDivergence(), *best]
+        callbacks += [RecordStart(run, config, data, own_code(config, plan.trust)), StopOnDivergence(), *best]
         if isinstance(task, Classification):
             callbacks.append(Outcomes(run.outcomes_file))
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []

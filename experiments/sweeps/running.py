@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-import torch
-
 from datamodules import ClassificationData
 from datamodules.loaders import MOST_WORKERS, usable_cores
+from experiments.config.gpus import has_gpu
 from experiments.config.options import Config, as_words
 from experiments.probing.protocols import Probing
 from experiments.probing.records import has_probed, show_and_save
@@ -59,7 +58,7 @@ class Sweeping:
                 "A sweep with `tune` needs one process per cell: start it without srun or torchrun."
             )
         brief = first.caches_features and not first.tunes_blocks
-        suited = min(usable_cores(), MOST_WORKERS) if brief and not torch.cuda.is_available() else 1
+        suited = min(usable_cores(), MOST_WORKERS) if brief and not has_gpu() else 1
         self.jobs = min(jobs or suited, len(self.cells)) or 1
         self.quiet = brief or self.jobs > 1
         # Steps on cached features are too small to share out, and one thread gives the same result anywhere.

@@ -6,12 +6,14 @@ within ``stored``, which keeps imports out of the folder that those files came i
 
 import hashlib
 import importlib.util
+import inspect
 import site
 import sys
 import sysconfig
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -79,6 +81,20 @@ def module_of(name: str, kind: str) -> tuple[ModuleType, str]:
     finally:
         for origin in typed:
             origin.trusted = False
+
+
+def code_of(name: str) -> str:
+    """A digest of the file that defines ``name`` or, in a script, of that class alone."""
+    module, member = module_of(name, "class")
+    return _digest(vars(module).get(member, module) if module.__name__ == "__main__" else module)
+
+
+@cache
+def _digest(defined: Any) -> str:
+    """As it was when first asked for, since an edit does not change what is imported."""
+    with suppress(OSError, TypeError):  # A class from a notebook has no file.
+        return hashlib.sha256(inspect.getsource(defined).encode()).hexdigest()[:16]
+    return ""
 
 
 def search_working_directory() -> None:

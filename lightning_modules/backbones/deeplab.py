@@ -13,13 +13,13 @@ from heads._support.errors import InputError
 from lightning_modules.backbones.catalog import Blueprint, building
 from lightning_modules.backbones.encoder import ANY_IMAGE_SIZE, Normalize, is_vit
 
-DECODER_OPTIONS = {
+DECODER_OPTIONS: dict[str, Any] = {
     "decoder_channels": 256,
-    "decoder_atrous_rates": (12, 24, 36),
+    "decoder_atrous_rates": (6, 12, 18),
     "decoder_aspp_separable": True,
-    "decoder_aspp_dropout": 0.5,
+    "decoder_aspp_dropout": 0.1,
 }
-"""The defaults of smp's ``DeepLabV3Plus``."""
+"""The rates are DeepLab-v3+'s for a stride of 16, and the dropout is mmsegmentation's."""
 SET_BY_SMP = ("in_chans", "features_only", "output_stride", "out_indices")
 """Arguments of timm that a repository may hold, and that smp refuses to be given."""
 SWINS = ("swin_transformer", "swin_transformer_v2", "swin_transformer_v2_cr")
@@ -46,7 +46,8 @@ class DeepLab(nn.Module):
         super().__init__()
         with building(encoder, pretrained):
             blueprint = Blueprint.of(encoder, options, config)
-            options = {**DECODER_OPTIONS, **blueprint.options}
+            rates = tuple(16 // output_stride * rate for rate in DECODER_OPTIONS["decoder_atrous_rates"])
+            options = {**DECODER_OPTIONS, "decoder_atrous_rates": rates, **blueprint.options}
             arguments = blueprint, options, pretrained, output_stride
             self.encoder, self.decoder, self.multiple = _dilated(*arguments) or _resized(*arguments)
         self.normalize = Normalize(self.encoder.model)

@@ -18,7 +18,7 @@ from tests.released.stored import HERE, printed, results
 
 RECORD = yaml.safe_load((HERE / "interface-0.2.0.yaml").read_bytes())
 BREAKS = {"--recipe_of", "recipe.json", "data.json", "clusters.json", "experiments.studies"}
-BREAKS |= {"classify/finetune", "pretrain/finetune"}
+BREAKS |= {"classify/finetune", *(name for name in RECORD["recipes"] if not name.startswith("classify/"))}
 """What is gone on purpose. A recipe that has changed belongs here too, since its runs get other names."""
 QUICK_OUTPUTS = ("fit", "predict classes", "predict pixels", "predict points", "predict embeddings")
 

@@ -9,7 +9,6 @@ from PIL import Image, ImageEnhance
 from torch import Tensor
 from torch.utils.data import Dataset, get_worker_info
 
-from datamodules.images.masks.encoding import read_mask
 from datamodules.images.masks.layout import MaskedImages
 from datamodules.images.transforms import Transform, shrink, to_tensor
 from datamodules.label_table import LabelTable
@@ -67,7 +66,7 @@ class Crops(Dataset):
     ) -> None:
         assert split.masks is not None
         self.images = split.images
-        self.masks, self.table, self.crop, self.max_size = split.masks, table, crop, max_size
+        self.split, self.table, self.crop, self.max_size = split, table, crop, max_size
         self._kept: dict[int, tuple[Image.Image, Image.Image]] = {}
         self._room = KEPT_PIXELS
 
@@ -80,7 +79,7 @@ class Crops(Dataset):
 
     def _read(self, index: int) -> tuple[Image.Image, Image.Image]:
         image = shrink(self.images.image(index), self.max_size)
-        values = read_mask(self.masks.path(index), self.table)
+        values = self.split.mask(index, self.table)
         mask = Image.fromarray(values).resize(image.size, Image.Resampling.NEAREST)
         # Without workers, training waits for every decode. With them, each would keep its own copy.
         if get_worker_info() is None and image.width * image.height <= self._room:
@@ -93,7 +92,7 @@ class WholeImages(Dataset):
     """Evaluation samples of ``image``, ``index``, the file's ``size`` and any ``target`` at that size."""
 
     def __init__(self, split: MaskedImages, table: LabelTable, transform: Transform) -> None:
-        self.images, self.masks, self.table, self.transform = split.images, split.masks, table, transform
+        self.images, self.split, self.table, self.transform = split.images, split, table, transform
 
     def __len__(self) -> int:
         return len(self.images)
@@ -102,8 +101,8 @@ class WholeImages(Dataset):
         with fitting_in_memory(self.images.path(index)):
             image = self.images.image(index)
             sample = {"image": self.transform(image), "size": torch.tensor(image.size[::-1]), "index": index}
-            if self.masks is not None:
-                values = read_mask(self.masks.path(index), self.table)
+            if self.split.masks is not None:
+                values = self.split.mask(index, self.table)
                 sample["target"] = torch.from_numpy(self.table.targets(values))
         return sample
 

@@ -1,5 +1,6 @@
 """A folder of images and masks under any of the usual names, with a list of its classes."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -11,12 +12,16 @@ from datamodules.images.masks.pairs import Pair, find_lists, pair, split_by_list
 from datamodules.images.masks.places import JPEG, MASK_SUFFIX, Folders, Place, glance
 from datamodules.images.reading import read_image
 from datamodules.images.sets import ImageFiles
-from datamodules.label_table import LabelTable
+from datamodules.known_classes import CAMVID
+from datamodules.label_table import VOID, LabelTable
 from datamodules.layouts import register
 from datamodules.left_out import LeftOut
 from datamodules.listing import child, entries, subfolders
 from datamodules.splits import NAME_THEM, plain_split, split_of
 from heads._support.errors import InputError, some
+
+CAMVID_MASK = re.compile(r"annot/(0001TP|0006R0|0016E5|Seq05VD)_f?\d+\.png$")
+AS_CAMVID = "as SegNet's CamVid"
 
 
 @register("folder")
@@ -64,7 +69,8 @@ class MaskFolder(MaskLayout):
         predicted = {self._name(found.image): f"{found.name.rpartition('.')[0]}.png" for found in pairs}
         own, drawn = (f"{self._name(path or self.root)}/" for path in places.get("train") or places[""])
         read_as = f"images in {own} with masks {'beside them' if drawn == own else f'in {drawn}'}, {classes}"
-        return MaskSource(table, sets, predicted.__getitem__, None, read_as, sources.get("val", ""), own)
+        tree = "camvid" if classes == AS_CAMVID else None
+        return MaskSource(table, sets, predicted.__getitem__, tree, read_as, sources.get("val", ""), own)
 
     def _top(self) -> Path:
         """The dataset's folder. An archive often unpacks to one that holds everything, such as VOCdevkit/."""
@@ -138,6 +144,11 @@ class MaskFolder(MaskLayout):
         else:
             inner = [place.masks for place in places.values() if place.masks]
             files = find_class_lists(top, self.root, *folders.splits.values(), *inner)
+        if not files and masks and all(CAMVID_MASK.search(mask.as_posix()) for mask in masks):
+            advice = (
+                "SegNet's CamVid has the values 0 to 10, and 11 for void. For others, write a classes.txt."
+            )
+            return LabelTable(CAMVID, range(len(CAMVID)), [len(CAMVID), VOID], advice), AS_CAMVID
         if not files:
             if table := two_classes(masks, ("background", "foreground")):
                 return table, "in black (background) and white (foreground)"

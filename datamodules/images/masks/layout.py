@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from datamodules.images.masks.encoding import read_mask
+from datamodules.images.masks.orientation import turn_of, turned
 from datamodules.images.sets import ImageFiles
 from datamodules.label_table import Encoding, LabelTable
 from datamodules.layouts import Layout
@@ -13,16 +17,27 @@ from datamodules.splits import SplitNames
 
 @dataclass(frozen=True)
 class MaskedImages:
-    """A split: its images and, unless it is unlabelled, their masks in the same order."""
+    """A split: its images and, unless it is unlabelled, their masks in the same order.
+
+    Attributes:
+        as_stored: Whether the masks were drawn on the images before any EXIF tag turned those.
+    """
 
     images: ImageFiles
     masks: ImageFiles | None
+    as_stored: bool = False
+
+    def mask(self, index: int, table: LabelTable) -> np.ndarray:
+        """The values (H, W) for the upright image."""
+        assert self.masks is not None
+        values = read_mask(path := self.masks.path(index), table)
+        return turned(values, turn_of(self.images.path(index), path)) if self.as_stored else values
 
     def select(self, rows: Sequence[int]) -> "MaskedImages":
         def chosen(files: ImageFiles) -> ImageFiles:
             return ImageFiles(files.root, [files.name(row) for row in rows], decoding=files.decoding)
 
-        return MaskedImages(chosen(self.images), chosen(self.masks) if self.masks else None)
+        return MaskedImages(chosen(self.images), chosen(self.masks) if self.masks else None, self.as_stored)
 
 
 def paths(files: ImageFiles | None) -> list[Path]:

@@ -9,7 +9,6 @@ model:
   head: horosphere
   dim: 4
   backbone: resnet50.a1_in1k
-  backbone_options: {decoder_atrous_rates: [6, 12, 18], decoder_aspp_dropout: 0.1}
   pretrained: true
   optimizer: {name: adamw, lr: 5.0e-4, manifold_lr: 1.0e-3, weight_decay: 0.05, warmup: 0.0125, schedule: poly}
 data:

@@ -5,8 +5,8 @@ model:
   head: horosphere
   dim: 4
   backbone: resnet18.a1_in1k
-  # A 128-pixel crop leaves 8×8 features, which the usual rates of 12 to 36 would step over.
-  backbone_options: {decoder_channels: 128, decoder_atrous_rates: [2, 4, 6], decoder_aspp_dropout: 0.1}
+  # A 128-pixel crop leaves 8×8 features, which the usual rates of 6 to 18 would step over.
+  backbone_options: {decoder_channels: 128, decoder_atrous_rates: [2, 4, 6]}
   pretrained: true
   optimizer:
     name: adamw

@@ -1,4 +1,4 @@
-# A Minkowski U-Net for your own scans, with the features and the augmentation of nuscenes/paper.
+# A Minkowski U-Net for your own scans, with the augmentation of nuscenes/paper.
 # There are no published weights for it, so it starts from random ones, or from the backbone of an earlier
 # run that CKPT (--model.init_from) names. Only you know which classes are objects: --data.paste names them.
 task: lidar
@@ -10,7 +10,6 @@ model:
 data:
   dataset: folder
   voxel_size: 0.1
-  features: [intensity, height, range]
   scaling: 0.1
   jitter: 0.005
   swap: 0.5

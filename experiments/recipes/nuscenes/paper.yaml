@@ -11,7 +11,6 @@ model:
 data:
   dataset: nuscenes
   voxel_size: 0.1
-  features: [intensity, height, range]
   scaling: 0.1
   jitter: 0.005
   swap: 0.5

@@ -8,7 +8,6 @@ model:
 data:
   dataset: nuscenes
   voxel_size: 0.2
-  features: [intensity, height, range]  # A short run has no time to infer the last two from context.
   scaling: 0.05
   batch_size: 2
   epoch_size: 160

@@ -1,18 +1,6 @@
-# What every pretraining recipe shares: MSN's optimiser, and what belongs to each of the three objectives.
+# What every pretraining recipe shares. The task's own defaults are HMSN-IP under MSN's optimiser.
 base: _transformers
 task: pretrain
-model:
-  head: ideal
-  dim: 64
-  projector: hyperbolic
-  optimizer:
-    name: adamw
-    lr: 1.0e-3
-    start_factor: 0.2
-    final_factor: 1.0e-3
-    weight_decay: 0.04
-    final_weight_decay: 0.4
-    stretch: 1.25
 data:
   dataset: folder
 trainer:
@@ -21,10 +9,3 @@ trainer:
 per_head:
   cosine:  # MSN
     model: {dim: 256, projector: euclidean}
-  geodesic:  # HMSN; the clip is ours
-    model:
-      head_options: {clip: 2.3}
-  ideal:  # HMSN-IP; the clip and β are ours
-    model:
-      head_options: {clip: 2.3}
-      objective: {entropy_weight: 0.3}

@@ -1,12 +1,11 @@
 # Fine-tune DeepLab-v3+ from an ImageNet ResNet-50 on your own images and masks.
-# The atrous rates and the dropout are those of cityscapes/paper, and the other settings are ours.
+# All settings are ours.
 base: _transformers
 task: segment
 model:
   head: horosphere_scaled
   dim: 8
   backbone: resnet50.a1_in1k
-  backbone_options: {decoder_atrous_rates: [6, 12, 18], decoder_aspp_dropout: 0.1}
   pretrained: true
   optimizer: {name: adamw, lr: 3.0e-3, weight_decay: 0.01, warmup: 0.05, schedule: poly}
 data:

@@ -119,5 +119,5 @@ def test_a_blank_number_or_switch_is_refused_by_name(option, tmp_path):
 
 def test_the_backbone_of_another_task_leaves_the_recipes_decoder():
     start = {"model.init_from": ROOT / "tests" / "released" / "0.1.0" / "classify"}
-    options = Planner().config("segment/finetune", start)["model"]["backbone_options"]
-    assert (options["decoder_atrous_rates"], options["decoder_aspp_dropout"]) == ([6, 12, 18], 0.1)
+    options = Planner().config("segment/quick", start)["model"]["backbone_options"]
+    assert (options["decoder_atrous_rates"], options["decoder_channels"]) == ([2, 4, 6], 128)

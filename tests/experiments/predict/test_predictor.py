@@ -245,7 +245,7 @@ def test_results_among_the_inputs_replace_none_and_are_not_read_back(segment, tm
 def test_a_datasets_own_masks_are_not_replaced(segment, tmp_path):
     data = layouts.mask_folder(tmp_path, splits=("",))
     original = (data / "masks/0.png").read_bytes()
-    with pytest.raises(InputError, match="masks exists and is not from an earlier prediction"):
+    with pytest.raises(InputError, match="masks is not from an earlier prediction"):
         Predictor(segment / "run").write(data / "images", data)
     assert (data / "masks/0.png").read_bytes() == original
 
