@@ -24,6 +24,8 @@ class HoldingOut(DataModule):
     holds_out_similar = False
     clusters: Mapping[str, str] = {}
     """Under ``holds_out_similar``, each training file's cluster of look-alikes, once they are known."""
+    clustered_by: str | None = None
+    """The column that gave the ``clusters``, if they were not found by their looks."""
     _is_apart = _is_fitted = False
     _trained: frozenset[str] = frozenset()
 
@@ -98,7 +100,7 @@ class HoldingOut(DataModule):
         self.validation_source, self.validation_is_random = given or "", False
         if self._draws_val or not given:
             share = self.val_fraction if self._is_apart else self.holdout or self.val_fraction
-            self.validation_source = describe_draw(share, self.group_by, drawn_from)
+            self.validation_source = describe_draw(share, self.clustered_by or self.group_by, drawn_from)
             self.validation_is_random = self.group_by is None
 
     def _missing(self, split: str, was_found: bool) -> InputError:
