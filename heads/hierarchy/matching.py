@@ -37,6 +37,7 @@ def match(outline: Outline, classes: Sequence[str] | None) -> list[int]:
         widest = [node for node in sorted(groups) if not _repeats_parent(outline, node)]
         _refuse_duplicates(outline, widest, set(classes))
         found |= _pair(outline, widest, rest)
+        found = {n: outline.other_names[stem(n)] for n in rest if stem(n) in outline.other_names} | found
 
     covered = set(found.values())
     for node, parent in enumerate(outline.parents):

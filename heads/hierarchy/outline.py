@@ -38,6 +38,7 @@ class Outline:
         stems: The ``stem`` of each of the dataset's classes.
         lines: Where each node is listed, or 0 if the format has no line numbers.
         faults: What is wrong with a node, and on which line. It matters only if a class lies below it.
+        other_names: The groups that have a common name too, by its ``stem``.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Outline:
         self.parents: list[int] = []
         self.lines: list[int] = []
         self.faults: dict[int, tuple[str, int]] = {}
+        self.other_names: dict[str, int] = {}
 
     def add(self, name: str | None, parent: int, line: int = 0) -> int:
         """Append a node and return its index. A group called None is later named after its classes."""
@@ -61,8 +63,11 @@ class Outline:
         self.lines.append(line)
         return len(self.names) - 1
 
-    def add_paths(self, paths: Iterable[tuple[int, Sequence[str]]]) -> None:
-        """Add each line's names, from the top down. Paths may repeat, and groups may have their own."""
+    def add_paths(self, paths: Iterable[tuple[int, Sequence[str]]]) -> dict[tuple[int, str], int]:
+        """Add each line's names, from the top down. Paths may repeat, and groups may have their own.
+
+        Returns each group by its parent and the ``fold`` of its name.
+        """
         groups: dict[tuple[int, str], int] = {}
         nodes: dict[tuple[str, ...], int] = {(): TOP}
         ends: dict[tuple[int, str], int] = {}
@@ -79,6 +84,7 @@ class Outline:
         for (parent, name), line in ends.items():
             if (parent, fold(name)) not in groups:
                 self.add(name, parent, line)
+        return groups
 
     def add_edges(self, edges: Iterable[Edge], names: Mapping[str, str] | None = None) -> None:
         """Add edges between names, or between ids if ``names`` gives the name of each id.

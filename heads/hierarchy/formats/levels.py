@@ -13,6 +13,7 @@ from heads.hierarchy.outline import MAX_DEPTH, Outline, column_advice
 
 EXPECTED = "Expected 'parent,child' rows, or one column per level, separated by commas, semicolons or tabs."
 FILE = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|txt|wav|bin|npy|ply|pcd)$|^https?://", re.IGNORECASE)
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 def choose_levels(table: Table, outline: Outline) -> Table:
@@ -34,7 +35,7 @@ def _remarks(table: Table, outline: Outline) -> list[int]:
 
 def _about_samples(table: Table, outline: Outline) -> list[int]:
     """The file names, ids and splits of a table that has one row per sample."""
-    files = [i for i in table.all if table.mostly(i, FILE.search)]
+    files = [i for i in table.all if table.mostly(i, FILE.search) or table.mostly(i, _UUID.fullmatch)]
     named = [
         i for i in titled(table, titles.SAMPLE) if words(table.titles[i]) <= titles.SAMPLE | {"id", "name"}
     ]

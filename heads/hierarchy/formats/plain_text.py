@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from heads._support.names import stem
 from heads._support.tables import Row, find_delimiter, first_lines, read_rows
@@ -16,7 +17,7 @@ _DELIMITER = re.compile("[\t;|,]")
 _CELL_BREAK = re.compile(r"[\t;|]|,(?! )")
 _SEPARATORS = re.compile(r"\s?[/\\]\s*"), re.compile(" [-–] "), re.compile(r"(?<=[^\W\d])[.:](?=[^\W\d])")
 # Google's and Shopify's taxonomies put an id before each path.
-_PATH_ID = re.compile(r"^(\d+ - |gid://\S+ +: )")
+_PATH_ID = re.compile(r"^(\d+ - |\S+\s+:\s+|[\w.-]*\d:\s+)")
 # Indents are spaces, tabs, a spreadsheet's empty cells, or the lines that `tree` draws.
 _ITEM = re.compile(
     r"""(?P<indent>(?:[\s,;│├└─]|\|(?=\s{3})|[|`+\\](?=--))*)
@@ -40,7 +41,7 @@ def read_lines(text: str, outline: Outline) -> None:
     if not outline.columns:
         if _NEWICK.match(text) and re.search(r"\)[^()\n]*;\s*$", text[-1000:]):
             return read_newick(text, outline)
-        if _are_paths(sample, ARROW):
+        if _are_paths(sample, ARROW, outline):
             return _read_paths(text, ARROW, outline)
         if _are_parent_lines(sample):
             return _read_parent_lines(text, outline)
@@ -49,8 +50,8 @@ def read_lines(text: str, outline: Outline) -> None:
             return read_table(to_table(rows, outline), outline)
         if _is_indented(sample, is_spaced):
             return _read_indented(text, outline)
-        for separator in () if is_spaced else _SEPARATORS:
-            if _are_paths(sample, separator):
+        for separator in _SEPARATORS[: 1 if is_spaced else None]:
+            if _are_paths(sample, separator, outline, is_spaced):
                 return _read_paths(text, separator, outline)
     return read_table(to_table(read_rows(text, outline.source, " " if is_spaced else None), outline), outline)
 
@@ -82,19 +83,27 @@ def _has_cells(line: str, breaks: re.Pattern[str]) -> bool:
     return bool(breaks.search(re.sub('"[^"]*"', "_", line).strip(" \t,;")))
 
 
-def _are_paths(sample: list[str], separator: re.Pattern[str]) -> bool:
+def _are_paths(
+    sample: list[str], separator: re.Pattern[str], outline: Outline, is_spaced: bool = False
+) -> bool:
     """Whether many lines hold ``separator``, and share their tops (names such as `AC/DC` do not)."""
-    paths = [line for line in sample if separator.search(line.strip())]
-    breaks = _CELL_BREAK if separator is ARROW else _DELIMITER
+    split = [separator.split(_PATH_ID.sub("", _unquote(line))) for line in sample]
+    paths = [path for path in split if len(path) > 1]
+    share_tops = len({path[0] for path in split}) < len(sample)
+    # Then a space or a comma in each line is part of a name.
+    are_plain = 2 * sum(len(path) > 2 for path in paths) > len(paths) or outline.classes_in(
+        p[-1] for p in paths
+    )
+    breaks = _CELL_BREAK if separator is ARROW or (are_plain and share_tops) else _DELIMITER
     is_table = 4 * sum(_has_cells(line, breaks) for line in sample) > 3 * len(sample)
-    tops = {separator.split(_PATH_ID.sub("", _unquote(line)))[0] for line in sample}
-    is_tree = (separator is ARROW and len(paths) == len(sample)) or len(tops) < len(sample)
-    return 3 * len(paths) > len(sample) and is_tree and not is_table
+    is_tree = share_tops or (len(paths) == len(sample) and (separator is ARROW or are_plain))
+    is_pairs = is_spaced and not (are_plain and share_tops)
+    return 3 * len(paths) > len(sample) and bool(is_tree) and not (is_table or is_pairs)
 
 
 def _read_paths(text: str, separator: re.Pattern[str], outline: Outline) -> None:
     paths = []
-    for number, line in _content_lines(text):
+    for number, line in dropwhile(lambda found: re.match(r"#\D", found[1]), _content_lines(text)):
         whole = _PATH_ID.sub("", _unquote(line))
         if path := list(filter(None, separator.split(whole))):
             # A dataset may call a class by its whole path, as in `vehicle.car`.

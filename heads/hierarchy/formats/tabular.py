@@ -11,8 +11,9 @@ from heads._support.tables import MARGIN, Row, Table, filled, take_header
 from heads.hierarchy.formats import titles
 from heads.hierarchy.formats.levels import EXPECTED, FILE, choose_levels
 from heads.hierarchy.formats.records import Links, as_records, find_links, read_records
+from heads.hierarchy.formats.taxa import group_rows, with_whole_names
 from heads.hierarchy.formats.titles import titled, words
-from heads.hierarchy.outline import MAX_NODES, Edge, Outline, column_advice
+from heads.hierarchy.outline import MAX_NODES, TOP, Edge, Outline, column_advice
 
 MAX_COLUMNS = 1_000
 ARROW = re.compile(r"\s?(?:[-=]?>+|[→»›]|::)\s*")
@@ -41,6 +42,7 @@ def to_table(rows: Iterable[Row], outline: Outline) -> Table:
 def read_table(table: Table, outline: Outline) -> None:
     if not table.lines:
         return
+    table = with_whole_names(table, outline)
     if outline.columns:
         advice = column_advice(table, table.all[:3])
         chosen = [table.find(name, outline.source, advice) for name in outline.columns]
@@ -166,7 +168,14 @@ def _read_levels(table: Table, outline: Outline) -> None:
         if table.distinct(0) == len(table.lines) > 4:
             outline.warn(f"no two classes share a group. Does column {table.spell([0])} hold the groups?")
         return
-    outline.add_paths((line, [name for name in cells if name]) for line, cells in table.rows() if any(cells))
+    of_groups = group_rows(table)
+    paths = ((line, cells[:-1] if cells in of_groups else cells) for line, cells in table.rows())
+    groups = outline.add_paths((line, list(filter(None, cells))) for line, cells in paths if any(cells))
+    for *path, name in of_groups:
+        node = TOP
+        for group in filter(None, path):
+            node = groups[node, fold(group)]
+        outline.other_names[stem(name)] = node
     for column in table.all[1:-1]:
         links = {(name, up) for name, up in zip(table.folded(column), table.folded(column - 1), strict=True)}
         uses = Counter(name for name, up in links if name and up)

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from heads import Hierarchy
 from heads._support.errors import InputError
 from tests.heads.hierarchy.writers import WRITERS, nodes_of
 
@@ -134,6 +135,49 @@ def test_a_class_may_be_called_by_its_whole_path(load, lineages):
         "human/human.child",
         "vehicle/bus/vehicle.bus.rigid",
     ]
+
+
+@pytest.mark.parametrize(
+    ("comment", "line"),
+    [("# Format: id : path", "{} : {}"), ("#Shop", "aa-{}: {}"), ("# v2", "gid://s/{}   : {}"), ("", "{1}")],
+)
+@pytest.mark.parametrize("separator", [" > ", "/"])
+@pytest.mark.parametrize("top", ["Pets", "Fur, Fins"])
+def test_lines_of_paths_with_ids_comments_and_spaces(load, lineages, comment, line, separator, top):
+    paths = [(top, "Cats", "wild cat"), (top, "Cats", "tame cat"), (top, "Dogs", "toy dog")]
+    text = "\n".join([comment, *(line.format(n, separator.join(path)) for n, path in enumerate(paths))])
+    for classes in (None, [path[-1] for path in paths]):
+        assert lineages(load(text, classes=classes)) == sorted("/".join(path[1:]) for path in paths)
+
+
+TAXA = [
+    "aves;paridae;parus;major;great tit",
+    "aves;paridae;parus;minor;japanese tit",
+    "aves;picidae;dryobates;minor;lesser woodpecker",
+    "mammalia;canidae;vulpes;vulpes;red fox",
+    "aves;;;;bird",
+    "aves;paridae;parus;;parus species",
+]
+
+
+@pytest.mark.parametrize("header", ["", "id;class;family;genus;species;common_name\n"])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["great tit", "japanese tit", "lesser woodpecker", "red fox"],
+        ["Parus major", "Parus_minor", "Dryobates minor", "Vulpes vulpes"],
+    ],
+)
+def test_species_in_two_columns_and_rows_for_groups(tmp_path, header, classes):
+    (tmp_path / "taxa.txt").write_text(header + "\n".join(f"{n:032x};{row}" for n, row in enumerate(TAXA)))
+    tree, nodes = Hierarchy.load_labels(tmp_path / "taxa.txt", [*classes, "bird", "parus species"])
+    assert tree.classes == classes and [tree.names[node] for node in nodes[4:]] == ["aves", "parus"]
+    assert [tree.names[tree.path(leaf)[3]] for leaf in range(4)] == ["parus", "parus", "dryobates", "vulpes"]
+
+
+def test_a_class_that_skips_a_level_is_no_row_for_a_group(load, lineages):
+    text = "life,animal,pet,cat\nlife,animal,pet,dog\nlife,animal,,wolf\nlife,plant,tree,oak"
+    assert "animal/wolf" in lineages(load(text))
 
 
 def test_records_tell_namesakes_apart_and_match_classes_by_id(load, lineages):
