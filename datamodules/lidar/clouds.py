@@ -1,4 +1,4 @@
-"""PCD and PLY files, whose points have named fields."""
+"""PCD, PLY and LAS files, whose points have named fields."""
 
 import importlib
 import io
@@ -13,7 +13,9 @@ import numpy as np
 from heads._support.errors import InputError, some
 
 MAX_POINTS = 20_000_000
-SUFFIXES = (".pcd", ".ply")
+MAX_RANGE = 1000
+LAS_SUFFIXES = (".las", ".laz")
+SUFFIXES = (".pcd", ".ply", *LAS_SUFFIXES)
 USUAL_NAMES = {
     "intensity": ("intensity", "intensities", "i", "reflectance", "reflectivity", "remission"),
     "label": (
@@ -46,7 +48,7 @@ class Cloud:
         kind = path.suffix[1:].upper()
         try:
             with path.open("rb") as file:
-                count, fields = _read_pcd(file) if kind == "PCD" else _read_ply(file)
+                count, fields = {"PCD": _read_pcd, "PLY": _read_ply}.get(kind, _read_las)(file)
             if short := [len(values) for values in fields.values() if len(values) != count]:
                 raise ValueError(f"its header promises {count:,} points, and it holds {short[0]:,}")
         except InputError:
@@ -136,6 +138,19 @@ def _read_ply(file: BinaryIO) -> tuple[int, dict[str, np.ndarray]]:
     return count, {name: np.asarray(vertices["data"][name] if count else [], float).ravel() for name in names}
 
 
+def _read_las(file: BinaryIO) -> tuple[int, dict[str, np.ndarray]]:
+    with _library("laspy").open(file, closefd=False) as reader:
+        check_size(file.name, count := reader.header.point_count)
+        points = reader.read()
+    places = points.xyz
+    if np.abs(places).max(initial=0) > MAX_RANGE:  # On a map, and too large for float32 to keep centimetres.
+        middle = (places.min(0) + places.max(0)) / 2
+        places = places - [*middle[:2], np.quantile(places[:, 2], 0.01)]
+    # X, Y and Z are whole numbers that are still to be scaled.
+    names = [name for name in points.point_format.dimension_names if name not in ("X", "Y", "Z")]
+    return count, {name: np.asarray(points[name]) for name in names} | dict(zip("xyz", places.T, strict=True))
+
+
 def _header(file: BinaryIO, last_word: bytes) -> bytes:
     """The lines up to the one that starts with ``last_word``. The file is left just after it."""
     start = file.read(_HEADER_BYTES)
@@ -149,6 +164,6 @@ def _library(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(
-            f"Reading PCD and PLY scans needs the extra `scans`, and {name.partition('.')[0]} is missing.\n"
+            f"Reading this scan needs the extra `scans`, and {name.partition('.')[0]} is missing.\n"
             "Install it with: pip install 'horolab[scans]'"
         ) from error

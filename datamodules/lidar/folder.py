@@ -1,4 +1,4 @@
-"""A user's own scans: PCD or PLY files with a label field, and ``classes.txt``."""
+"""A user's own scans: PCD, PLY or LAS files with a label field, and ``classes.txt``."""
 
 import os
 from collections import Counter
@@ -14,7 +14,7 @@ from datamodules.listing import file_names
 from datamodules.splits import is_denied, match_splits, plain_split
 from heads._support.errors import InputError
 
-OTHER_SUFFIXES = (".bin", ".e57", ".las", ".laz", ".npy", ".pcap", ".pts", ".ptx", ".xyz")
+OTHER_SUFFIXES = (".bin", ".e57", ".npy", ".pcap", ".pts", ".ptx", ".xyz")
 
 
 @register("folder")
@@ -35,7 +35,9 @@ class ScanFolder(ScanLayout):
         self._files = {split: [n for n in names if n.startswith(at)] for split, at in self._folders.items()}
         taken = (*self._folders.values(), *(f"{top}{name}/" for name in held if is_denied(name, own)))
         if not self._files.setdefault("train", [name for name in names if not name.startswith(taken)]):
-            raise ScanLayout.mismatch(self.root, f"Found no .pcd or .ply scans to train on in {self.root}.")
+            raise ScanLayout.mismatch(
+                self.root, f"Found no .pcd, .ply or .las scans to train on in {self.root}."
+            )
         others = sorted(set(names).difference(*self._files.values()))
         left_out.add(f"Scans in {self.root} outside the splits' folders are left out", others)
         self.validation_source = f"the folder {self._folders.get('val')}"
@@ -64,4 +66,7 @@ def scan_names(folder: Path, suffixes: tuple[str, ...], left_out: LeftOut | None
     names, unread = file_names(folder, left_out), tuple(set(OTHER_SUFFIXES) - set(suffixes))
     reason = f"Files in {folder} that are not in one of the formats {', '.join(suffixes)} are left out"
     left_out.add(reason, (name for name in names if name.lower().endswith(unread)))
-    return [name for name in names if name.lower().endswith(suffixes)]
+    scans = [name for name in names if name.lower().endswith(suffixes)]
+    # A LAS file beside its conversion is the same scan.
+    converted = {name[:-4] for name in scans if not name.lower().endswith(clouds.LAS_SUFFIXES)}
+    return [n for n in scans if not (n.lower().endswith(clouds.LAS_SUFFIXES) and n[:-4] in converted)]

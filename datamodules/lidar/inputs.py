@@ -67,7 +67,7 @@ class ScanReader:
             values = self.format.read_values(Scan(path.name, path), self.trained_scale is not None)
             return self._checked(values, self.trained_scale, path)
         if path.suffix.lower() in OTHER_SUFFIXES and path.suffix.lower() != ".bin":
-            raise InputError(f"{path} is not a .bin, .pcd or .ply file. Convert it to PCD or PLY.")
+            raise InputError(f"{path} is not a .bin, .pcd, .ply or .las file. Convert it to one of those.")
         try:
             return self._headerless(path, self.columns or self.format.columns, self.trained_scale)
         except OSError as error:

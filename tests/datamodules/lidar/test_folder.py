@@ -176,12 +176,13 @@ def test_a_validation_split_is_drawn_by_scan_or_by_group(tmp_path):
 
 
 def test_what_is_not_read_is_named_and_the_test_split_may_lack_labels(tmp_path):
-    write(tmp_path / "train/survey.laz", "")
+    write(tmp_path / "train/survey.e57", "")
+    write(tmp_path / "train/binary.laz", "")  # What binary.pcd was converted from.
     write(tmp_path / "train/._binary.pcd", "")
     pcd(tmp_path / "stray.pcd", fields(points()))
     pcd(tmp_path / "test/new.pcd", fields(points(), label=None))
     data = folder(tmp_path, fields(points()), test_split="test")
-    assert list(data.left_out.values()) == [["train/survey.laz"], ["stray.pcd"]]
+    assert list(data.left_out.values()) == [["train/survey.e57"], ["stray.pcd"]]
     assert "target" not in data.split("test")[0]
 
 
@@ -190,7 +191,7 @@ def test_mistakes_in_the_folder_are_named(tmp_path):
         with pytest.raises(InputError, match=message):
             LidarData("folder", root=str(tmp_path))
 
-    refused(r"no \.pcd or \.ply scans")
+    refused(r"no \.pcd, \.ply or \.las scans")
     pcd(tmp_path / "a.pcd", fields(points()))
     refused(r"has no classes\.txt")
     class_list(tmp_path)
@@ -202,6 +203,31 @@ def test_mistakes_in_the_folder_are_named(tmp_path):
     refused("the limit is 20,000,000")
     ply(tmp_path / "b.ply", fields(points(), intensity="return strength"), "ascii")
     refused("'return strength' holds a space")
+
+
+@pytest.mark.parametrize("file", ["tile.las", "tile.LAZ"])
+@pytest.mark.parametrize("origin", [(0, 0, 0), (512_000, 5_403_000, 1200)])
+def test_las_is_scaled_and_a_tile_on_a_map_is_centred(tmp_path, file, origin):
+    laspy = pytest.importorskip("laspy")
+    places = np.array([[-8.25, 3.5, 0], [8.25, -3.5, 0], [1.01, 2.02, 3.03]])
+    tile = laspy.create(point_format=6)
+    tile.header.scales, tile.header.offsets = np.full(3, 0.01), np.array(origin)
+    tile.x, tile.y, tile.z = (places + origin).T
+    tile.intensity, tile.classification = np.array([0, 100, 400]), np.array([2, 6, 2])
+    write(tmp_path / "classes.txt", "2 ground\n6 roof\n")
+    for split in ("train", "val"):
+        (tmp_path / split).mkdir()
+        tile.write(tmp_path / split / file)
+    data = LidarData("folder", root=str(tmp_path))
+    assert np.allclose(data.split("val").points(0), np.c_[places, [0, 0.25, 1]], atol=1e-4)
+    assert data.label_counts().tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(("zeros", "keep", "lost"), [(5, False, 5), (5, True, 0), (1, False, 0)])
+def test_points_of_zeros_are_beams_with_no_return(tmp_path, zeros, keep, lost):
+    cloud = points()
+    cloud[:zeros, :4] = 0
+    assert folder(tmp_path, fields(cloud), keep_zeros=keep).label_counts().sum() == len(cloud) - lost
 
 
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):

@@ -104,7 +104,7 @@ def test_scans_that_do_not_suit_the_model_are_refused(run, tmp_path):
         (ROWS.T, "Transpose it"),
         (ROWS[0], "one row of numbers per point"),
         (headerless(tmp_path / "a.bin", ROWS[:59], 7), "--columns"),
-        (write(tmp_path / "a.laz", bytes(80)), "Convert it"),
+        (write(tmp_path / "a.e57", bytes(80)), "Convert it"),
         (tmp_path / "absent.pcd", "Cannot read"),
     ):
         with pytest.raises(InputError, match=message):
@@ -117,10 +117,10 @@ def test_the_command_writes_every_point_in_its_place(run, tmp_path, caplog):
     pcd(tmp_path / "in/a.pcd", fields(rows), height=4)
     ply(tmp_path / "in/b.ply", fields(rows[lost]))
     headerless(tmp_path / "in/b.bin", ROWS, 4)
-    write(tmp_path / "in/c.las", "")
+    write(tmp_path / "in/c.e57", "")
     out = tmp_path / "out"
     assert horolab("predict", f"--ckpt_path={run}", f"--input={tmp_path}/in", f"--output={out}") == 0
-    assert "c.las" in caplog.text
+    assert "c.e57" in caplog.text
     first, _, empty = table(out / "predictions.csv")
     assert (empty["labels"], empty["points"], empty["mean_uncertainty"]) == (
         "point_labels/b.ply.label",
