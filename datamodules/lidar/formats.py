@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from datamodules.label_table import LabelTable
-from datamodules.lidar.clouds import Cloud, check_size, is_cloud
+from datamodules.lidar.clouds import MAX_RANGE, Cloud, check_size, is_cloud
 from heads._support.atomic import write
 from heads._support.errors import InputError
 
-MAX_RANGE = 1000
 """Metres along an axis. A scan that exceeds it is in other units or another format."""
 MOST_CLIPPED = 0.1
 """The share of a scan's points that may be brighter than the scale, before the scale itself is in doubt."""
@@ -47,6 +46,7 @@ class ScanFormat:
         reserved: Other ids that the label files use, and that no group of classes may take.
         label_field: The labels' field in PCD and PLY files, if it has no usual name.
         intensity_field: The same for the intensity.
+        keep_zeros: Whether points at (0, 0, 0) are real. Otherwise several of them are beams with no return.
     """
 
     name: str
@@ -60,6 +60,7 @@ class ScanFormat:
     reserved: Sequence[int] = ()
     label_field: str | None = None
     intensity_field: str | None = None
+    keep_zeros: bool = False
 
     @property
     def published(self) -> bool:
@@ -113,6 +114,11 @@ class ScanFormat:
             values, scale = np.pad(values[:, :3], ((0, 0), (0, 1))), 1
         if values.shape[1] < 4:
             raise InputError(f"{source} has no intensity.\nExport it with one, or {WITHOUT_INTENSITY}")
+        if not (self.strict or self.keep_zeros):
+            zeros = np.flatnonzero(~values[:, :3].any(1))
+            if len(zeros) > 1:
+                values = values.copy()
+                values[zeros] = np.nan
         missing = ~np.isfinite(values[:, :3]).all(1) & (not self.strict)
         bright = ~missing & (values[:, 3] > scale)
         if not self.strict and bright.sum() <= MOST_CLIPPED * (~missing).sum():

@@ -31,7 +31,7 @@ class LidarData(DenseData):
     """Batches of each point's ``features``, ``coordinates`` and ``target``, with the scans' ``sizes``.
 
     Args:
-        dataset: The layout of ``root``: folder (PCD or PLY scans), nuscenes, semantickitti,
+        dataset: The layout of ``root``: folder (PCD, PLY or LAS), nuscenes, semantickitti,
             semanticposs, rellis3d, or your own `ScanLayout`.
         version: The nuScenes tables to train and validate on. By default v1.0-trainval if it is
             there, else v1.0-mini. The test split is always v1.0-test.
@@ -47,7 +47,7 @@ class LidarData(DenseData):
             semantic-kitti.yaml. By default the one in ``root``.
         class_columns: A list's columns by title or number from 1, as in {name: Name, value: Id}.
         columns: The float32 values of a point in .bin files. In KITTI's layout, their sizes tell it.
-        label_field: The field of PCD and PLY files that holds the labels, if it has no usual name.
+        label_field: The field of a scan that holds the labels, if it has no usual name.
         intensity_field: The same for the intensity.
         val_fraction: The share of the scans to validate on, where the folder has no validation split.
         split_seed: The seed of that draw.
@@ -59,6 +59,7 @@ class LidarData(DenseData):
             no such split.
         final_share: Once the held-out scans have scored and calibrated the model, train on them too, for
             this share of the steps so far. They are then drawn even beside a validation split.
+        keep_zeros: Take points at (0, 0, 0) as real, and not as beams that had no return.
     """
 
     smallest_batch = 1
@@ -86,6 +87,7 @@ class LidarData(DenseData):
         paste: bool | list[str] = False,
         split_names: dict[str, str | int | None] | None = None,
         final_share: float = 0.0,
+        keep_zeros: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(batch_size=batch_size, **kwargs)
@@ -113,7 +115,9 @@ class LidarData(DenseData):
         self.layout = layout = self._open(dataset, version)
         if split_names and not isinstance(layout, ScanFolder):
             raise InputError(f"data.split_names is for DATASET=folder; {dataset} has its own splits.")
-        options = ScanOptions(class_list, class_columns, columns, label_field, intensity_field, split_names)
+        options = ScanOptions(
+            class_list, class_columns, columns, label_field, intensity_field, split_names, keep_zeros
+        )
         layout.prepare(options, self.left_out)
         self.own_hierarchy = layout.hierarchy
         self.use_table(layout.label_table())

@@ -30,6 +30,7 @@ class ScanOptions:
     label_field: str | None = None
     intensity_field: str | None = None
     split_names: SplitNames | None = None
+    keep_zeros: bool = False
 
 
 class ScanLayout(Layout):
