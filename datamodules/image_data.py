@@ -1,6 +1,7 @@
 """What classification and pretraining share: a dataset of whole images, and how it is split."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,8 +11,9 @@ import torch
 from torch import Tensor
 
 from datamodules.base import DataModule
-from datamodules.holding_out import HoldingOut
+from datamodules.holding_out import FEWEST_HELD_OUT, HoldingOut
 from datamodules.holdout import check_fraction, draw_splits, named_groups, unseen_calibration
+from datamodules.images.folder import SKIPPED
 from datamodules.images.reading import Decoding
 from datamodules.images.sets import ImageArray, ImageSet, ImageSource
 from datamodules.images.sources import ImageLayout, find_images, refuse_options
@@ -37,6 +39,9 @@ class ImageData(HoldingOut):
             A name of null says that the data has no such split.
         bands: The bands or pages of each file, from 1, that are grey, or red, green and blue.
         white_level: The value that is white in files of more than 8 bits, such as 4095 for 12 bits.
+        skip: What to leave out instead of stopping at: damaged (images), ambiguous (labels that are not
+            one class), unmatched (rows and images that do not find each other), or an extension, as .dng.
+        literal_labels: Labels that are classes as they stand, though they look missing or compound, as NA.
     """
 
     sample, labelled = "image", "images"
@@ -49,6 +54,8 @@ class ImageData(HoldingOut):
         split_names: dict[str, int | str | None] | None = None,
         bands: list[int] | None = None,
         white_level: float | None = None,
+        skip: list[str] | str | None = None,
+        literal_labels: list[str] | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -56,7 +63,13 @@ class ImageData(HoldingOut):
             raise unknown("key of data.label_columns", key, keys)
         check_split_names(split_names)
         self.decoding = Decoding(bands, white_level)
-        self._options = {"labels": labels, "label_columns": label_columns, "split_names": split_names}
+        self._options: dict[str, Any] = {"labels": labels, "label_columns": label_columns}
+        self._options["split_names"] = split_names
+        for option, given in {"skip": skip, "literal_labels": literal_labels}.items():
+            self._options[option] = [given] if isinstance(given, str) else given or []
+        for kind in self._options["skip"]:
+            if kind not in SKIPPED and not kind.startswith("."):
+                raise unknown("value of data.skip", kind, [*SKIPPED, "an extension such as .dng"])
 
     def open(self, dataset: str, need_labels: bool, val_fraction: float, split_seed: int) -> None:
         """Find and check the files, and note what they say about the dataset."""
@@ -82,7 +95,21 @@ class ImageData(HoldingOut):
     def find(self, dataset: str, need_labels: bool) -> ImageSource:
         options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
         options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
-        return find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
+        found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
+        if not found.sites:
+            return found
+        # Sites take the place of look-alikes, unless holding them out would leave most classes unscored.
+        title, sites = found.sites
+        with suppress(InputError):
+            drawn = draw_splits(found.items("train"), self.val_fraction, self.split_seed, group_by=sites)
+            held = [item for item in drawn if item.split == "val"]
+            if len({item.group for item in held}) >= FEWEST_HELD_OUT:
+                self.group_by = title
+                return replace(found, groups=sites)
+            if 2 * len({item.label for item in held}) > len(found.classes):
+                # So few sites could promise nothing as one sample each. Their photos give an estimate.
+                self.clusters, self.clustered_by = {item.file: item.group for item in drawn}, title
+        return found
 
     def images(self, split: str) -> ImageSet:
         """The images of ``train``, ``val`` or ``test``."""

@@ -8,11 +8,14 @@ from pathlib import Path
 from datamodules.left_out import LeftOut
 from heads._support.errors import InputError
 
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+UNREADABLE_SUFFIXES = (
+    ".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".jp2", ".jxl", ".nef", ".orf", ".pef", ".raf", ".rw2",
+)  # fmt: skip
+"""These are listed like any image, so that whatever needs one says that it cannot be read."""
 IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
-)  # fmt: skip
-UNREADABLE_SUFFIXES = (
-    ".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".heic", ".heif", ".jp2", ".jxl", ".nef",
+    *HEIC_SUFFIXES, *UNREADABLE_SUFFIXES,
 )  # fmt: skip
 OUTPUT_MARK = ".horolab-output"
 """An empty file in a folder of horolab's pictures, which has nothing else to be known by."""
@@ -25,6 +28,7 @@ OWN_OUTPUT = (
     ("report.md", "report.tex"),
 )
 """The names that together mark a folder as a run, predictions or a report, whatever it is called."""
+_FORMAT = re.compile(r"(?<![^/])(?:raw|jpe?g)/|\.\w+$")
 _FIGURE = re.compile(
     r".*/(?:disk|regions|distances|confusion|predictions|views|nearest|history|norms|tree)"
     r"\.(?:png|pdf|svg)"
@@ -39,7 +43,7 @@ def list_images(folder: str | Path) -> list[Path]:
 def image_names(folder: Path, left_out: LeftOut | None = None) -> list[str]:
     """``list_images`` as relative POSIX paths, which cost far less than a million ``Path`` objects."""
     left_out = LeftOut() if left_out is None else left_out
-    return only_images(folder, file_names(folder, left_out), left_out)
+    return only_images(file_names(folder, left_out))
 
 
 def file_names(folder: Path, left_out: LeftOut) -> list[str]:
@@ -51,13 +55,14 @@ def file_names(folder: Path, left_out: LeftOut) -> list[str]:
     return "\0".join(names).split("\0") if names else []
 
 
-def only_images(folder: Path, names: list[str], left_out: LeftOut) -> list[str]:
-    """Those of a folder's files that are images."""
-    unreadable = [name for name in names if name.lower().endswith(UNREADABLE_SUFFIXES)]
-    left_out.add(
-        f"Images in {folder} of an unsupported format are left out until converted to PNG or JPEG", unreadable
-    )
-    return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+def only_images(names: list[str]) -> list[str]:
+    """Those of a folder's files that are images. A raw or HEIC file beside its JPEG is the same photo."""
+    images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+    for suffixes in (UNREADABLE_SUFFIXES, HEIC_SUFFIXES):
+        if originals := {name for name in images if name.lower().endswith(suffixes)}:
+            copied = {_FORMAT.sub("", name.lower()) for name in images if name not in originals}
+            images = [n for n in images if n not in originals or _FORMAT.sub("", n.lower()) not in copied]
+    return images
 
 
 def entries(folder: Path) -> list[os.DirEntry]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heads._support.errors import InputError, unknown
+from heads._support.labels import meaning
 
 FORMAT_VERSION = 2
 Plain = dict[str, Any]
@@ -67,6 +68,8 @@ _SUPERVISED_1 |= {"label_smoothing": 0.0, "flip": None, "kaiming_init": False}
 _DATA_1 = {"holdout": None, "group_by": None, "least_epoch_steps": None}
 _LIDAR_1 = {"val_fraction": 0.2, "split_seed": 0, "jitter": 0.0, "swap": 0.0, "paste": False}
 """How 0.1.0 trained, before these were options."""
+_SKIPPED_1 = "unmatched .arw .cr2 .cr3 .dcm .dng .exr .heic .heif .hif .jp2 .jxl .nef .orf .pef .raf .rw2"
+"""What was left out of a folder of photos without asking."""
 _SWITCHES_1 = {
     *(
         "pretrained",
@@ -116,6 +119,8 @@ def _checkpoint_1(saved: Plain) -> None:
     preprocessing = saved["hyper_parameters"].get("preprocessing") or {}
     if "scan_format" in preprocessing and "scan_files" not in preprocessing:
         _scans_1(preprocessing, saved["hyper_parameters"]["classes"])
+    if "scan_files" in preprocessing:
+        preprocessing["scan_files"].setdefault("keep_zeros", True)
     if calibration := saved.get("calibration"):  # The evidence lay in the checkpoint.
         rows = {name: column for name, column in calibration.pop("kept").items() if name != "confidence"}
         head = {k.removeprefix("head."): v for k, v in saved["state_dict"].items() if k.startswith("head.")}
@@ -133,6 +138,14 @@ def _config_1(config: Plain, beside: Beside) -> None:
     _pin_1(data, _DATA_1 | (_LIDAR_1 if task == "lidar" else {}))
     if data.get("dataset") == "nuscenes" and data.get("root") and not config["recipe"]:
         data["intensity_scale"] = data.get("intensity_scale") or 255.0  # Even for scans that end at 1.
+    if task == "lidar" and data.get("root") and data.get("dataset") != "nuscenes":
+        data["keep_zeros"] = True
+    if (
+        ("augmentation" in data or "views" in data)
+        and data.get("root")
+        and data["dataset"] in ("folder", "nested")
+    ):
+        _photos_1(data, beside("samples.jsonl.gz", list) or [])
     is_found = not any(data.get(option) for option in ("split_names", "split_lists", "images", "masks"))
     if (
         "voxel_size" not in data
@@ -146,6 +159,26 @@ def _config_1(config: Plain, beside: Beside) -> None:
             Path(data["root"]), rows
         )
         data["split_names"] = dict.fromkeys(sorted(absent)) or None
+
+
+def _photos_1(data: Plain, listed: list[Any]) -> None:
+    """Every label was a class, and class folders beat any table."""
+    classes = {label for _, _, label, *_ in listed if label}
+    literal = sorted(label for label in classes if meaning(label, classes) != label)
+    data |= {"skip": _SKIPPED_1.split(), "literal_labels": literal or None}
+    if data["dataset"] == "nested" or data.get("labels") or data.get("label_columns"):
+        return
+    top, depth = Path(data["root"]), 0
+    while len(names := _folders(top)) == 1 and not _said(names):
+        if any(file.suffix in (".csv", ".tsv", ".txt") and file.stem.islower() for file in top.iterdir()):
+            break  # Only a README or the like may lie beside the folder that holds everything.
+        top, depth = top / names[0], depth + 1
+    rows = [
+        (file.split("/")[depth:-1], label) for file, split, label, *_ in listed if label and split == "train"
+    ]
+    by_folder = all(label in (parts if _said(parts[:1]) else parts[:1]) for parts, label in rows)
+    if by_folder and (rows or "labels" not in data):
+        data["labels"] = "folders"
 
 
 def _absent_splits_1(root: Path, rows: Rows, plain_train: bool = False) -> set[str]:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from itertools import chain, compress
 from pathlib import Path
 
@@ -14,13 +13,14 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from datamodules.cache import cached
-from datamodules.images.reading import AS_STORED, FOURTH_BAND, Decoding, image_facts
+from datamodules.images.decoding import DamagedError
+from datamodules.images.reading import AS_STORED, FOURTH_BAND, Decoding, Facts, image_facts
 from datamodules.inventory import CHUNK, file_state
 from datamodules.loaders import MOST_WORKERS, usable_cores
 from heads._support.errors import InputError, fitting_in_memory, some
 
 SLOW_BYTES = 200e6
-REPORTED = 3
+REPORTED, LISTED = 3, 20
 READING_VERSION = 3
 """Part of every cached check's name. Raise it when the same file would give another result."""
 log = logging.getLogger("horolab")
@@ -32,8 +32,14 @@ def check_images(paths: Sequence[Path], decoding: Decoding = AS_STORED) -> np.nd
     One image cannot show whether it is dark or on a narrower scale, or whether its fourth band is alpha.
     All of them together can.
     """
+
+    def inspect(path: Path) -> Facts:
+        with suppress(DamagedError):
+            return image_facts(path, decoding=decoding)
+        return Facts(0, 0)
+
     key = f"images {decoding.preprocessing} {Image.MAX_IMAGE_PIXELS}"
-    facts = scan([(path,) for path in paths], partial(image_facts, decoding=decoding), key).reshape(-1, 4)
+    facts = scan([(path,) for path in paths], inspect, key).reshape(-1, 4)
     brightest, veiled = facts[:, 2], facts[:, 3] > 0
     if decoding.bands is None and veiled.any():
         names = some(compress(paths, veiled))
@@ -47,6 +53,12 @@ def check_images(paths: Sequence[Path], decoding: Decoding = AS_STORED) -> np.nd
             "meant to be dark, give --data.white_level 65535.",
             deep & (bits <= 12 or top == 2**14 - 1),
         )
+    if damaged := list(compress(paths, facts[:, 0] == 0)):
+        try:
+            image_facts(damaged[0], decoding=decoding)
+        except DamagedError as error:
+            others = f"\nAlso damaged: {some(damaged[1:], LISTED)}." if damaged[1:] else ""
+            raise DamagedError(f"{error}{others}", damaged) from None
     return facts[:, :2]
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from datamodules.images.sets import ImageFiles
@@ -12,6 +12,7 @@ from datamodules.left_out import LeftOut
 from datamodules.listing import entries
 from datamodules.splits import SplitNames, match_splits, plain_split, split_of
 from heads._support.errors import InputError, some
+from heads._support.labels import is_missing
 
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e|citation)\b.*|.*\.(md|pdf|html|zip|tar|t?gz)")
 
@@ -51,6 +52,14 @@ class ClassFolders:
 
     def names(self) -> list[str]:
         return sorted(name for group in (self.loose, *self.by_class.values()) for name in group)
+
+    def discard(self, names: Collection[str]) -> None:
+        """Take out these images, and any class that has no others."""
+        self.loose = [name for name in self.loose if name not in names]
+        kept = {
+            label: [name for name in group if name not in names] for label, group in self.by_class.items()
+        }
+        self.by_class = {label: group for label, group in kept.items() if group}
 
     def forget_classes(self) -> None:
         """Make every image a loose one."""
@@ -93,13 +102,16 @@ def holds_any(folder: str, names: list[str]) -> bool:
     return place < len(names) and names[place].startswith(folder)
 
 
-def by_split(root: Path, top: Path, names: list[str], own_names: SplitNames) -> Splits:
+def by_split(
+    root: Path, top: Path, names: list[str], own_names: SplitNames, literal: Collection[str]
+) -> Splits:
     """The images below ``top`` by their split's folder.
 
-    Those in an ``unlabelled`` folder are apart too, and all others are the ``rest``.
+    Those in a folder such as ``unlabelled`` are apart too, unless its name is ``literal``. All others are
+    the ``rest``.
     """
     rest = ClassFolders(root, top, names)
-    unlabelled = [name for name in rest.by_class if name.lower() in ("unlabelled", "unlabeled")]
+    unlabelled = [name for name in rest.by_class if is_missing(name) and name not in literal]
     splits = {"unlabelled": rest.detach(unlabelled[0])} if unlabelled else {}
     inside = {name: rest.subfolders(name) if split_of(name) else set() for name in rest.by_class}
     folders = match_splits(top, inside, own_names)

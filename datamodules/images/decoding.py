@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
+from datamodules.listing import HEIC_SUFFIXES, UNREADABLE_SUFFIXES
 from heads._support.errors import InputError, fitting_in_memory
 
 LARGEST_VALUE = 2**16 - 1
@@ -30,6 +31,14 @@ TURNS = {
 TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_MARK = b"\x89PNG\r\n\x1a\n"
 CODECS = "Install the extra that decodes it: pip install 'horolab[codecs]'."
+
+
+class DamagedError(InputError):
+    """No option would make these ``paths`` readable."""
+
+    def __init__(self, message: str, paths: Sequence[str | Path] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
 
 
 @dataclass(frozen=True)
@@ -73,11 +82,18 @@ def opened(path: str | Path, exact: bool = False) -> Iterator[Image.Image | Rast
 
     Pillow keeps only the upper 8 bits of 16-bit colour. ``exact`` wants all, which may need an extra.
     """
+    suffix = Path(path).suffix.lower()
+    if suffix in UNREADABLE_SUFFIXES:  # A raw file would pass for a TIFF, and give its thumbnail.
+        raise InputError(
+            f"Cannot read the image {path}: its format is not supported.\nSave it as PNG or JPEG."
+        )
     try:
         with fitting_in_memory(path), Path(path).open("rb") as file:
             head = file.read(26)
             file.seek(0)
-            if head.startswith(TIFF_MARKS):
+            if head[4:10] == b"ftyphe" or (head[4:8] == b"ftyp" and suffix in HEIC_SUFFIXES):
+                yield _heic(file, path)
+            elif head.startswith(TIFF_MARKS):
                 yield _tiff(file, path, exact) or Image.open(file)
             elif not head.startswith(PNG_MARK):
                 yield Image.open(file)
@@ -90,13 +106,16 @@ def opened(path: str | Path, exact: bool = False) -> Iterator[Image.Image | Rast
     except Image.DecompressionBombError:
         raise _too_large(path) from None
     except Image.UnidentifiedImageError as error:
-        raise InputError(
+        raise DamagedError(
             f"Cannot read the image {path}: its format is not supported, or the file is incomplete.\n"
             "If a viewer opens it, save it as a PNG or an 8-bit JPEG. Otherwise replace or remove it."
         ) from error
     except Exception as error:  # Decoders raise many types for a damaged file.
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the image {path}: {reason}.\nReplace or remove the file.") from error
+        of_system = getattr(error, "strerror", None)  # Such as a lost connection, which may pass.
+        message = (
+            f"Cannot read the image {path}: {str(of_system or error).strip()}.\nReplace or remove the file."
+        )
+        raise (InputError if of_system else DamagedError)(message) from error
 
 
 def orientation(image: Image.Image) -> int:
@@ -106,6 +125,17 @@ def orientation(image: Image.Image) -> int:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     except Exception:  # Pillow's parser raises many types.
         return 1
+
+
+def _heic(file: BinaryIO, path: str | Path) -> Image.Image:
+    """The library turns the photo as the file says, and resets its EXIF orientation."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise InputError(
+            f"{path} is a HEIC photo, which needs the extra `heic`.\nInstall it: pip install 'horolab[heic]'."
+        ) from None
+    return HeifImageFile(file)
 
 
 def _png(file: BinaryIO) -> Image.Image:

@@ -1,11 +1,17 @@
 """Finding the file that a cell of a table names."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from urllib.parse import unquote
 
 from datamodules.listing import IMAGE_SUFFIXES
+
+_AROUND_A_PATH = re.compile(r"^[^?]*/\?\w+=|\?.*")
+"""A server's own address has the file's path in its query, and a bucket's has it before the query."""
+_ADDED_ON_UPLOAD = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)"), re.compile(r"_[^\W_]{7}(?=\.\w+$)")
 
 
 class FileIndex:
@@ -23,6 +29,15 @@ class FileIndex:
 
     def matches(self, cell: str, near: Sequence[str] = ()) -> list[str]:
         """The images that ``cell`` may name. Those in the first of the folders ``near`` that has any win."""
+        if (found := self._as_written(cell, near)) or not ("/" in cell or "%" in cell):
+            return found
+        found = self._as_written(path := unquote(_AROUND_A_PATH.sub("", cell)), near)
+        for added in _ADDED_ON_UPLOAD if "/upload/" in path else ():  # By Label Studio.
+            own = added.sub("", path)
+            found = found or self._as_written(own, near) or self._as_written(own.replace("_", " "), near)
+        return found
+
+    def _as_written(self, cell: str, near: Sequence[str]) -> list[str]:
         key = cell.lower() if cell.isascii() else _folded(cell)
         key = key.rpartition(".")[0] if key.endswith(IMAGE_SUFFIXES) else key
         if "/" in cell or "\\" in cell:

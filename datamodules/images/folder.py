@@ -1,23 +1,29 @@
 """A user's own images, labelled by their folders or by tables, with or without folders for the splits."""
 
 import logging
-import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from datamodules.images.checks import check_images
 from datamodules.images.class_folders import ClassFolders, Splits, by_split, holds_any, unwrapped
+from datamodules.images.decoding import DamagedError
 from datamodules.images.file_index import FileIndex
-from datamodules.images.label_tables import LabelTables
+from datamodules.images.label_tables import LabelTables, Listing
+from datamodules.images.records import JSON_SUFFIXES
 from datamodules.images.sets import ImageFiles, ImageSource
 from datamodules.images.sources import ImageLayout
 from datamodules.images.stray_masks import without_masks
 from datamodules.layouts import recognise, register
-from datamodules.listing import file_names, only_images, subfolders
+from datamodules.left_out import as_option
+from datamodules.listing import UNREADABLE_SUFFIXES, file_names, only_images, subfolders
 from datamodules.splits import NAME_THEM, SPELLINGS, is_denied
+from heads._support.documents import SPREADSHEETS
 from heads._support.errors import InputError, some
+from heads._support.labels import meaning
+from heads._support.names import stem
 from heads.hierarchy import Hierarchy
 
 CHECK_LIMIT = 200_000
@@ -27,7 +33,12 @@ EXPECTED = (
     "or a table of files and labels (--data.labels)."
 )
 NO_VAL = "--data.split_names '{val: null}'"
-_PART = re.compile(r"(?i)(.*[^a-z])?(part|batch|chunk|shard|fold|images)[ _-]?\d+")
+SKIPPED = {
+    "damaged": "Damaged images are left out",
+    "ambiguous": "Images whose label is not one class are left out",
+    "unmatched": "Rows whose image was not found are left out",
+}
+"""What ``data.skip`` takes besides extensions."""
 log = logging.getLogger("horolab")
 
 
@@ -39,19 +50,36 @@ class ImageFolder(ImageLayout):
 
     def open(self) -> ImageSource:
         splits, tree = self.sort()
-        source = replace(self._as_source(splits, tree), groups=self._groups())
-        if sum(map(len, sets := source.sets().values())) <= CHECK_LIMIT:
-            check_images(sorted(self.root / name for each in sets for name in each.names()), self.decoding)
-        return source
+        source = self._as_source(splits, tree)
+        names = [name for each in source.sets().values() for name in each.names()]
+        if unread := [name for name in names if name.lower().endswith(UNREADABLE_SUFFIXES)]:
+            problem = (
+                f"The format of {some(unread)} in {self.root} is not supported.\nSave them as PNG or JPEG."
+            )
+            raise self._or_skip(problem, sorted({Path(name).suffix.lower() for name in unread}))
+        try:
+            if len(names) <= CHECK_LIMIT or "damaged" in self.skip:
+                check_images(sorted(self.root / name for name in names), self.decoding)
+        except DamagedError as error:
+            damaged = [Path(path).relative_to(self.root).as_posix() for path in error.paths]
+            self._skip("damaged", damaged, str(error), splits)
+            source = self._as_source(splits, tree)
+            if tree and not set(tree.classes) <= set(source.classes):
+                raise InputError(f"{error}\nThat is every image of some class. Remove its folder.") from None
+        return replace(source, groups=self._groups(), sites=self._sites())
 
     def sort(self) -> tuple[Splits, Hierarchy | None]:
         """The images by split and class, and the tree that their folders form, if any."""
         root = self.root
         given = [self.labels] if isinstance(self.labels, str) else self.labels or ()
         self._used = [_table_name(root, name) for name in given]
+        self._listing = Listing()
         self._refuse_other_layouts(root)
         files = file_names(root, self.left_out)
-        images = without_masks(root, only_images(root, files, self.left_out), self.decoding, self.left_out)
+        images, endings = only_images(files), tuple(kind.lower() for kind in self.skip if kind not in SKIPPED)
+        self.left_out.add("data.skip names their format", [n for n in images if n.lower().endswith(endings)])
+        images = [name for name in images if not name.lower().endswith(endings)]
+        images = without_masks(root, images, self.decoding, self.left_out)
         if (top := unwrapped(root, images, skip_notes=self.need_labels)) != root:
             self._refuse_other_layouts(top)
         splits, unmatched = self._by_split(top, images)
@@ -72,36 +100,135 @@ class ImageFolder(ImageLayout):
         train = splits.get("train", splits["rest"])
         if self._used == ["folders"]:
             self._used = []
+            self._label_other_splits(set(train.by_class), splits)
         elif self._used or self.label_columns or (self.need_labels and len(train.by_class) < 2):
             tables = self._used or self._tables.choose()
-            if not tables and all(len(train.subfolders(name)) < 2 for name in train.by_class):
-                self._tables.refuse_other_formats()
+            if (
+                not tables
+                and train.names()
+                and all(len(train.subfolders(name)) < 2 for name in train.by_class)
+            ):
+                tables = self._tables.candidates(JSON_SUFFIXES + SPREADSHEETS)[:1]  # To say what is wrong.
             self._use(tables, splits)
         elif len(train.by_class) > 1:
-            self._label_other_splits(set(train.by_class), splits)
+            try:
+                self._heed_tables(train, splits)
+            except InputError as error:
+                advice = (
+                    f"If the folders ({some(train.by_class)}) are the classes, give --data.labels folders."
+                )
+                raise InputError(f"{error}\n{advice}") from None
+            if not self._used:
+                self._label_other_splits(set(train.by_class), splits)
             if self.need_labels and not self._used:
                 self._doubt_the_folders(train, has_splits="train" in splits)
         elif self._tables.found:
             log.warning(f"Pretraining reads {some(self._tables.found)} only if --data.labels names it.")
+        self._settle_labels(splits)
         return None
+
+    def _heed_tables(self, train: ClassFolders, splits: Splits) -> None:
+        """Folders are the classes only if whatever lists their images agrees, or has no labels."""
+        tables, elsewhere = self._tables, self._folders.keys() - {"train"}
+        unread = [name for name in tables.unread if tables.split_of(name) not in elsewhere]
+        listed = [name for name, table in tables.found.items() if table.surely_lists_images()]
+        if not (names := tables.choose() if {*map(tables.split_of, listed)} - elsewhere else unread[:1]):
+            return
+        listing = tables.read(names)
+        assert listing.training
+        table, columns = listing.training
+        if unread and not columns:
+            tables.read(unread[:1])
+        places = {
+            name: (label, split if split in elsewhere else "train")
+            for split, found in splits.items()
+            for label, group in found.by_class.items()
+            for name in (group if label in train.by_class else ())
+        }
+        pairs = {
+            (label, places[name][0]) for name, label in listing.labels.items() if label and name in places
+        }
+        labels = {label for label, _ in pairs}
+        are_numbers = all(map(str.isdecimal, labels)) and len(labels) == len(pairs) == len(train.by_class)
+        if not columns or are_numbers or {stem(label) == stem(folder) for label, folder in pairs} == {True}:
+            if all(places[name][1] == split for name, split in listing.splits.items() if name in places):
+                return
+            kept = listing.labels if "train" in listing.splits.values() else places
+            listing.labels |= {name: places[name][0] for name in kept if name in places}
+        else:
+            is_whole = all(name in listing.labels for name, (_, split) in places.items() if split == "train")
+            if not (is_whole and (len(columns) > 1 or columns[0] in table.titled_as_label())):
+                raise InputError(
+                    f"{table.source} lists images, and does not agree with their folders:\n"
+                    f"{table.shown([table.file_column, *columns])}\n"
+                    f"If those are the labels, give {as_option('labels', names)}."
+                )
+        self._use(names, splits, listing)
+
+    def _settle_labels(self, splits: Splits) -> None:
+        """Unwrap the labels that are lists or JSON, and let none that is missing or compound be a class."""
+        labels, unclear = {label for found in splits.values() for label in found.by_class}, dict[str, str]()
+        for found in splits.values():
+            written, found.by_class = found.by_class, defaultdict(list)
+            for label, names in written.items():
+                meant = label if label in self.literal_labels else meaning(label, labels, bool(self._used))
+                if meant is None:
+                    unclear |= dict.fromkeys(names, label)
+                (found.by_class[meant or label] if meant != "" else found.loose).extend(names)
+            found.by_class = dict(found.by_class)
+        if unclear:
+            odd = sorted(set(unclear.values()))
+            problem = next(iter(self._listing.clashes.values()), "") or (
+                f"Labels that hold several classes, none, or other JSON: {some(repr(o[:80]) for o in odd)}. "
+                f"They are those of {some(unclear)}."
+            )
+            problem += "\nGive each image one class."
+            if len(odd) <= 10 and not any(label[0] in "[{" for label in odd) and not self._listing.clashes:
+                option = as_option("literal_labels", [*self.literal_labels, *odd])
+                problem += f" If these are classes, give {option}."
+            if all(label in odd for found in splits.values() for label in found.by_class):
+                raise InputError(problem)  # Skipping would leave nothing.
+            self._skip("ambiguous", list(unclear), problem, splits)
+
+    def _skip(self, kind: str, names: list[str], problem: str, splits: Splits) -> None:
+        """Leave out what cannot be used, if the user has allowed that."""
+        if kind not in self.skip:
+            raise self._or_skip(problem, [kind])
+        self.left_out.add(SKIPPED[kind], names)
+        for found in splits.values():
+            found.discard(set(names))
+
+    def _or_skip(self, problem: str, kinds: Sequence[str]) -> InputError:
+        return InputError(
+            f"{problem}\nTo go on without them, give {as_option('skip', [*self.skip, *kinds])}."
+        )
 
     def _by_split(self, top: Path, images: list[str]) -> tuple[Splits, InputError | None]:
         """The error is for ``split_names`` that are no folders, and so must be those of cells or lists."""
         names, unmatched = self.split_names or {}, None
         try:
-            splits = by_split(self.root, top, images, names)
+            splits = by_split(self.root, top, images, names, self.literal_labels)
         except InputError as error:
             denied = {split: None for split, name in names.items() if name is None}
-            splits, unmatched = by_split(self.root, top, images, denied), error
+            splits, unmatched = by_split(self.root, top, images, denied, self.literal_labels), error
         if "train" not in splits:  # Beside a train folder, all that is in no split is left out anyway.
             classes = splits["rest"].by_class
             for name in [name for name in classes if is_denied(name, names)]:
                 self.left_out.add("data.split_names says that there is no such split", classes.pop(name))
         return splits, unmatched
 
-    def _use(self, tables: list[str], splits: Splits, classes: Collection[str] = ()) -> None:
-        listing = self._tables.read(tables, classes)
-        self.left_out.add("Rows whose image was not found are left out", listing.missing)
+    def _use(self, tables: list[str], splits: Splits, listing: Listing | None = None) -> None:
+        self._listing = listing = listing or self._tables.read(tables)
+        touched = [names for found in splits.values() if listing.labels.keys() & (names := found.names())]
+        unlisted = [name for names in touched for name in names if name not in listing.labels]
+        # Either alone is a part of a dataset. Both at once are names that were changed.
+        if min(len(listing.missing), len(unlisted)) > 1 and "unmatched" not in self.skip:
+            raise self._or_skip(
+                f"{some(tables)} lists {some(listing.missing)}, which are not in {self.root}, and has no "
+                f"rows for {some(unlisted)}.\nIf they are the same images, correct their names.",
+                ["unmatched"],
+            )
+        self.left_out.add(SKIPPED["unmatched"], listing.missing)
         listing.apply_to(splits)
         self._used = tables
 
@@ -112,7 +239,8 @@ class ImageFolder(ImageLayout):
             unsorted = [split for split in unsorted if split == "val" and splits[split].by_class]
         try:
             if unsorted:
-                self._use(self._tables.choose(unsorted), splits, classes)
+                tables = self._tables.choose(unsorted)
+                self._use(tables, splits, self._tables.read(tables, classes))
         except InputError as error:
             if "val" in unsorted:
                 raise
@@ -125,16 +253,6 @@ class ImageFolder(ImageLayout):
 
     def _doubt_the_folders(self, train: ClassFolders, has_splits: bool) -> None:
         """Say so where the top folders may not be the classes."""
-        tables = self._tables.found
-        names = [name for name, table in tables.items() if table.titled_as_label()]
-        names = names or [name for name in tables if not has_splits]
-        if names and all(map(_PART.fullmatch, train.by_class)):
-            raise InputError(
-                f"The folders in {train.folder} ({some(train.by_class)}) look like parts of a download, not "
-                f"classes.\nChoose with --data.labels {names[0]} or --data.labels folders."
-            )
-        if names:
-            log.warning(f"The folders are the classes. To use {some(names)}, name it with --data.labels.")
         depth = train.prefix.count("/") + 1
         if all(name.count("/") > depth for group in train.by_class.values() for name in group):
             inside = {frozenset(train.subfolders(name)) for name in train.by_class}
@@ -206,6 +324,12 @@ class ImageFolder(ImageLayout):
             name for name, table in self._tables.found.items() if table.titled(self.group_by) is not None
         ]
         return self._tables.column(self.group_by, list(dict.fromkeys(self._used + titled))) or None
+
+    def _sites(self) -> tuple[str, dict[str, str]] | None:
+        table = self._listing.training[0] if self._listing.training else None
+        if self.group_by != "similar" or not table or (column := table.site_column()) is None:
+            return None
+        return table.titles[column], self._tables.column(table.titles[column], self._used)
 
     def _read_as(self) -> str:
         return f"images with labels in {some(self._used)}" if self._used else "one folder per class"

@@ -1,12 +1,14 @@
 """One table or list with a row per image, and which of its columns holds what."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from datamodules.images.file_index import FileIndex
+from datamodules.images.records import JSON_SUFFIXES
 from datamodules.listing import IMAGE_SUFFIXES
 from datamodules.splits import split_of
 from heads._support.errors import InputError, some
@@ -17,6 +19,9 @@ Columns = Mapping[str, str | int]
 """The title, or number from 1, of a table's ``file``, ``label`` or ``split`` column."""
 SAMPLE_ROWS, FIRST_CHARACTERS = 2000, 1 << 16
 _LABEL_TITLE = re.compile(r"(?:label|class|category|target|choice)(?:e?s)? ?(?:name|id|idx|index)?")
+_LABEL_HINT = re.compile(r"label|class|categor|species|scientific|taxon|common|diagnos")
+"""It only orders the columns that the user is offered."""
+_SITE_TITLE = re.compile(r"(?:location|site|deployment|station|camera|group) ?(?:id|name)?")
 _SPLIT_TITLE = re.compile(r"(?:data ?(?:set)? ?)?(?:split|partition)|is ?(?:train|val|test).*")
 
 
@@ -26,23 +31,32 @@ class ImageTable:
     Args:
         near: The folders in which to look first for a file.
         given: The columns that the user has named.
+        linked: The other table whose columns ``text`` has too.
 
     Attributes:
         sample: The rows by which the columns are told apart.
     """
 
-    def __init__(self, path: Path, text: str, index: FileIndex, near: Sequence[str], given: Columns) -> None:
+    def __init__(
+        self, path: Path, text: str, index: FileIndex, near: Sequence[str], given: Columns, linked: str = ""
+    ) -> None:
         self.path, self.text, self.index, self.near, self.given = path, text, index, near, given
+        self.is_json = path.suffix.lower() in JSON_SUFFIXES
+        self.source, self._is_made = f"{path} with {linked}" if linked else str(path), self.is_json or linked
         # The last two are for a file and its label with a space between, and for files alone.
-        self._delimiter = max(dict.fromkeys((find_delimiter(text) or " ", " ", "\t")), key=self._images_found)
+        delimiters = ("\t",) if self._is_made else (find_delimiter(text) or " ", " ", "\t")
+        self._delimiter = max(dict.fromkeys(delimiters), key=self._images_found)
         self._two_cells = self._delimiter == " " and self._holds_spaces_within_cells()
         first = next((row for row in self._read(text) if self._names_an_image(row.cells)), None)
         if first is None:
+            cells = [cell for row in islice(read_rows(text, path), 5) for cell in row.cells]
+            shown = some(repr(cell[:100]) for cell in list(filter(_is_image, cells)) or cells)
             raise InputError(
-                f"{path} names none of the images, such as {some(index.names[:2]) or 'photo.jpg'}.\n"
+                f"{path} names none of the images, such as {some(index.names[:2]) or 'photo.jpg'}. "
+                f"It has {shown or 'no rows'}.\n"
                 "Expected a row for each image, with its file's name and its class."
             )
-        self._named_at = [column for column, cell in enumerate(first.cells) if self._matches(cell)]
+        self._named_at = [column for column, cell in enumerate(first.cells) if self.matches(cell)]
         self.titles, rows = self._header_and_rows()
         distinct = {
             tuple(row.cells): row for row in [first, *islice(rows, SAMPLE_ROWS), *self._further_rows()]
@@ -63,9 +77,25 @@ class ImageTable:
         """The rows below the header."""
         return self._header_and_rows()[1]
 
+    def at(self, line: int) -> str:
+        """A row's place, for a message."""
+        return self.source if self._is_made else f"{self.source}, line {line}"
+
+    def shown(self, columns: Sequence[int]) -> str:
+        """A line for each of these columns, with a few of its cells."""
+        cells = {
+            i: dict.fromkeys(repr(cell[:40]) for cell in self.sample.columns[i] if cell) for i in columns
+        }
+        return "\n".join(f"  {self.sample.describe([i])}: {some(cells[i])}" for i in columns[:20])
+
     def titled(self, title: str) -> int | None:
         """The column of this title, if there is one."""
         return self._titles.index(fold(title)) if self.titles and fold(title) in self._titles else None
+
+    def site_column(self) -> int | None:
+        """The column in which JSON says where each photo was taken, if there is one."""
+        sites = (i for i in self._other_columns if self.is_json and _SITE_TITLE.fullmatch(self._titles[i]))
+        return min(sites, key=self.sample.distinct, default=None)
 
     def split_column(self) -> int | None:
         """The column that says which split a row is in, if there is one."""
@@ -77,10 +107,13 @@ class ImageTable:
         ] or [column for column in self._other_columns if _SPLIT_TITLE.fullmatch(self._titles[column])]
         return self._choose("split", found) if found or "split" in self.given else None
 
-    def label_columns(self, without: Collection[int | None], classes: Collection[str] = ()) -> list[int]:
+    def label_columns(
+        self, without: Collection[int | None], classes: Collection[str] = (), is_part: bool = False
+    ) -> list[int]:
         """The column of the labels, or none; or a column for each class, if each row marks one with a 1.
 
-        ``classes`` are those of the training split, where this table is of another.
+        ``classes`` are those of the training split, where this table is of another. A table that
+        ``is_part`` of a split may hold a single class, so its variety says nothing.
         """
         sample, columns = self.sample, [column for column in self._other_columns if column not in without]
         if "label" in self.given:
@@ -91,12 +124,13 @@ class ImageTable:
             return columns
         elif classes:
             columns = [column for column in columns if sample.mostly(column, lambda cell: cell in classes)]
-        else:
+        elif not is_part:
             columns = [
                 column for column in columns if 1 < sample.distinct(column) < len(sample.lines)
             ] or columns
         together = len(sample.select(columns).lines)
-        if columns and all(sample.distinct(c) == together for c in columns):  # A name beside its number.
+        # A name beside its number.
+        if columns and (found or not is_part) and all(sample.distinct(c) == together for c in columns):
             columns = [
                 max(columns, key=lambda c: (self._values(c) <= set(classes), not sample.is_numeric(c)))
             ]
@@ -113,6 +147,12 @@ class ImageTable:
         is_unique = all(self.sample.distinct(column) == len(self.sample.lines) for column in self.sample.all)
         return self.width > 1 and is_unique and self.sample.is_numeric(self.file_column)
 
+    def surely_lists_images(self) -> bool:
+        """A note or a tree may name an image too, and a few counts may be the names of numbered ones."""
+        cells = self._values(self.file_column)
+        least = min(len(self.index.names), 200) // 4 if self.sample.is_numeric(self.file_column) else 0
+        return sum(bool(self.matches(cell)) for cell in cells) > max(least, 1)
+
     def _read(self, text: str) -> Iterator[Row]:
         rows = read_rows(text, self.path, self._delimiter)
         return (Row(line, _file_and_label(cells)) for line, cells in rows) if self._two_cells else rows
@@ -122,9 +162,11 @@ class ImageTable:
             """A row whose image is missing still has a file's name, or an id with digits."""
             has_ids = all(re.search(r"\d", "".join(cells[i : i + 1])) for i in self._named_at)
             is_titled = any(_LABEL_TITLE.fullmatch(fold(cell)) for cell in cells)
-            return 0 if has_ids or any(map(_is_image, cells)) else 1 + is_titled
+            return 0 if has_ids or any(map(_is_image, cells)) else len(set(cells)) + 1000 * is_titled
 
-        return take_header(self._read(self.text), self._names_an_image, rank=rank)
+        titles, rows = take_header(self._read(self.text), self._names_an_image, rank=rank)
+        # Types or units may stand below the titles.
+        return titles, dropwhile(lambda row: rank(row.cells) and not self._names_an_image(row.cells), rows)
 
     def _further_rows(self) -> Iterator[Row]:
         """Some rows from the rest of a long table, which is often sorted by class or split."""
@@ -153,12 +195,12 @@ class ImageTable:
 
     def _file_column(self) -> int:
         # Numbers of classes or rows may name files too, but fewer, or with no extension and no title.
-        files = [filter(None, map(self._matches, set(cells))) for cells in self.sample.columns]
+        files = [filter(None, map(self.matches, set(cells))) for cells in self.sample.columns]
         counts = [len({found[0] for found in column}) for column in files]
         columns = [column for column, count in enumerate(counts) if count >= 0.8 * max(counts)]
         columns = [column for column in columns if any(map(_is_image, self._values(column)))] or columns
         columns = [column for column in columns if self._titles[column]] or columns
-        named = {str(list(map(self._matches, self.sample.columns[column]))) for column in columns}
+        named = {str(list(map(self.matches, self.sample.columns[column]))) for column in columns}
         return self._choose("file", columns[:1] if len(named) == 1 else columns)
 
     def _is_one_hot(self, columns: list[int]) -> bool:
@@ -171,20 +213,32 @@ class ImageTable:
         """The column that the user gave for this role, or else the only one of ``columns``."""
         if role in self.given:
             return self.sample.find(
-                self.given[role], self.path, f"Correct the {role} in --data.label_columns."
+                self.given[role], self.source, f"Correct the {role} in --data.label_columns."
             )
         if len(columns) > 1:
+            offered = (
+                sorted(columns, key=self._likeness_to_labels, reverse=True) if role == "label" else columns
+            )
+            title = self.sample.titles[offered[0]]
+            is_typable = re.fullmatch(r"[A-Za-z]\w{5,}", title) and self._titles.count(fold(title)) == 1
+            answer = {**self.given, role: title if is_typable else offered[0] + 1}
+            option = shlex.quote("{" + ", ".join(f"{key}: {name}" for key, name in answer.items()) + "}")
             raise InputError(
-                f"{self.path}: the {role} could be in any of the columns {self.sample.describe(columns)}.\n"
-                f"Name it by its title or number, as in --data.label_columns '{{{role}: {columns[0] + 1}}}'."
+                f"{self.source}: the {role} could be in any of the columns {self.sample.describe(columns)}.\n"
+                f"{self.shown(offered)}\nName it by its title or number, as in --data.label_columns {option}."
             )
         return columns[0]
 
-    def _matches(self, cell: str) -> list[str]:
+    def _likeness_to_labels(self, column: int) -> tuple[bool, bool, bool, int]:
+        title, sample = self._titles[column], self.sample
+        is_name = not (sample.is_numeric(column) or title.endswith("id") or _SITE_TITLE.fullmatch(title))
+        return bool(_LABEL_HINT.search(title)), is_name, not sample.is_varied(column), sample.distinct(column)
+
+    def matches(self, cell: str) -> list[str]:
         return self.index.matches(cell, self.near)
 
     def _names_an_image(self, cells: list[str]) -> bool:
-        return any(map(self._matches, cells))
+        return any(map(self.matches, cells))
 
     def _values(self, column: int) -> set[str]:
         return set(self.sample.columns[column]) - {""}

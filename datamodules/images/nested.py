@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from datamodules.images.class_folders import ClassFolders, Splits
@@ -11,6 +12,7 @@ from datamodules.images.sets import UNSCORED
 from datamodules.layouts import register
 from datamodules.splits import plain_split
 from heads._support.errors import InputError, some
+from heads._support.labels import is_missing
 from heads.hierarchy import Hierarchy
 
 
@@ -25,7 +27,8 @@ class NestedFolders(ImageFolder):
 
     def relabel(self, splits: Splits) -> Hierarchy | None:
         parts = {"train": splits["rest"]} | {s: splits[s] for s in ("train", "val", "test") if s in splits}
-        folders = {split: _by_folder(found) for split, found in parts.items()}
+        self._settle_labels(splits)
+        folders = {split: _by_folder(found, self.literal_labels) for split, found in parts.items()}
         ends = {path[-1].lower() for path in folders["train"]}
         if len(folders["train"]) > len(ends) and all(map(plain_split, ends)):
             raise InputError(
@@ -33,7 +36,7 @@ class NestedFolders(ImageFolder):
                 "Put the splits on top, as in train/fruit/apple/."
             )
         if len(ends) == 1 and len(folders["train"]) > 1:  # Each class has, say, images/.
-            folders = {split: _by_folder(found, ends) for split, found in parts.items()}
+            folders = {split: _by_folder(found, self.literal_labels, ends) for split, found in parts.items()}
         groups = {path[:depth] for path in folders["train"] for depth in range(1, len(path))}
         classes = _class_names([path for path in folders["train"] if path not in groups])
         coarse = _group_names(groups.intersection(folders["train"]), groups.union(classes))
@@ -62,13 +65,17 @@ class NestedFolders(ImageFolder):
         return "class folders inside group folders"
 
 
-def _by_folder(found: ClassFolders, skipped: Collection[str] = ()) -> dict[tuple[str, ...], list[str]]:
-    by_folder = defaultdict(list)
+def _by_folder(
+    found: ClassFolders, literal: Collection[str], skipped: Collection[str] = ()
+) -> dict[tuple[str, ...], list[str]]:
+    """The images in Fruit/unlabelled/ are known only to be fruit."""
+    by_folder, says_nothing = defaultdict(list), cache(lambda name: is_missing(name) and name not in literal)
     for names in found.by_class.values():
         for name in names:
             folder = name[len(found.prefix) :].rpartition("/")[0]
             above, _, last = folder.rpartition("/")
-            by_folder[above if above and last.lower() in skipped else folder].append(name)
+            is_no_class = last.lower() in skipped or says_nothing(last)
+            by_folder[above if above and is_no_class else folder].append(name)
     return {tuple(unicodedata.normalize("NFC", path).split("/")): names for path, names in by_folder.items()}
 
 

@@ -182,6 +182,7 @@ class ImageSource:
         read_as: The layout in words.
         validation_source: Where ``val`` comes from, in words, if there is more to say than that it is given.
         groups: Each image's group by its name, where ``group_by`` names a column of the dataset's table.
+        sites: The title of the column in which the labels say where each image was taken, and its cells.
         coarse: The names of the labels in ``train`` that are groups of the tree, and not ``classes``.
     """
 
@@ -196,6 +197,7 @@ class ImageSource:
     validation_source: str = ""
     groups: Mapping[str, str] | None = None
     coarse: Mapping[int, str] = field(default_factory=dict)
+    sites: tuple[str, Mapping[str, str]] | None = None
 
     @property
     def pretrain(self) -> ImageSet:

@@ -35,6 +35,8 @@ class ImageLayout(Layout):
     group_by: str | None = None
     decoding: Decoding = AS_STORED
     left_out: LeftOut = field(default_factory=LeftOut)
+    skip: Sequence[str] = ()
+    literal_labels: Sequence[str] = ()
 
     def open(self) -> ImageSource:
         """Find and check the images in ``root``. Without a ``val``, one is drawn from ``train``."""

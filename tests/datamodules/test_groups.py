@@ -50,7 +50,7 @@ def test_no_group_is_on_both_sides_and_every_class_is_trained_on():
 @pytest.mark.parametrize("group_by", ["folder", "owner", r"^p(\d+)_", "^[^_]+", r"/(p\d)/"])
 @pytest.mark.parametrize("holdout", [None, 0.25])
 def test_a_folder_a_column_or_a_pattern_holds_out_one_owner(root, kind, group_by, holdout):
-    data = kind(root=root, group_by=group_by, holdout=holdout)
+    data = kind(root=root, labels="folders", group_by=group_by, holdout=holdout)
     train, val = data.source.train, data.source.val
     assert len(owners(val)) == 1 and len(val) == 4 and owners(val).isdisjoint(owners(train))
     assert len(train) == (12 if holdout else 16)
@@ -72,7 +72,7 @@ def test_a_probe_splits_as_its_run_did(root):
 )
 def test_groups_that_cannot_work_are_refused(root, group_by, cause):
     with pytest.raises(InputError, match=cause):
-        ClassificationData(root=root, group_by=group_by)
+        ClassificationData(root=root, labels="folders", group_by=group_by)
 
 
 def test_an_empty_cell_is_no_group(tmp_path):
@@ -106,7 +106,7 @@ def test_a_large_class_is_clustered_from_a_sample(monkeypatch):
 
 def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp_path):
     def opened(folder=root):
-        return ClassificationData(root=folder, group_by="similar", class_weights="inverse")
+        return ClassificationData(root=folder, labels="folders", group_by="similar", class_weights="inverse")
 
     def features(images):
         return torch.eye(5)[[int(name.split("/")[1][1]) for name in images.names()]]

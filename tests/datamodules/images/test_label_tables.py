@@ -171,28 +171,6 @@ def test_a_wrong_table_is_refused(flat, text, cause):
         read(flat)
 
 
-def test_class_folders_win_over_a_table(tmp_path, caplog):
-    files = {f"{'cat' if int(key) > 3 else 'dog'}/{key}.jpg": label for key, label in LABELS.items()}
-    write(photos(tmp_path, *files), "t.csv", "{id},{label}", "id,label")
-    assert set(read(tmp_path)["train"].values()) == {"cat", "dog"} and "To use t.csv" in caplog.text
-
-
-@pytest.mark.parametrize("labels", [None, "labels.json"])
-def test_labels_in_json_are_asked_for_as_csv(flat, labels):
-    (flat / "labels.json").write_text('{\n"1.jpg": "owl",\n"2.jpg": "fox"\n}')
-    with pytest.raises(InputError, match=r"(?s)labels\.json.*labels\.csv"):
-        read(flat, labels=labels)
-
-
-def test_parts_of_a_download_are_not_taken_for_classes(tmp_path):
-    files = {f"part{int(key) > 3:d}/{key}.jpg": label for key, label in LABELS.items()}
-    write(photos(tmp_path, *files), "t.csv", "{id},{label}", "id,dx")
-    with pytest.raises(InputError, match=r"--data\.labels t\.csv or --data\.labels folders"):
-        read(tmp_path)
-    assert read(tmp_path, labels="t.csv") == {"train": files}
-    assert set(read(tmp_path, labels="folders")["train"].values()) == {"part0", "part1"}
-
-
 def test_pretraining_reads_only_a_named_table(flat):
     write(flat, "t.csv", "{id},{label},{part}", "id,label,split")
     assert read(flat, need_labels=False) == {"train": dict.fromkeys(FLAT)}

@@ -105,15 +105,14 @@ def test_what_is_no_mask_is_refused(tmp_path, name, mask, cause):
         read_mask(save(tmp_path / name, mask))
 
 
-def test_listing_is_sorted_recursive_and_skips_litter(tmp_path, caplog):
+def test_listing_is_sorted_recursive_and_skips_litter(tmp_path):
     root = tmp_path / ".hidden above the root is fine"
     images = ["B.JPG", "a.png", "sub/deep/c.Tiff"]
-    litter = [".DS_Store", "._a.png", ".ipynb_checkpoints/a.png", "__MACOSX/a.png", "notes.txt", "phone.HEIC"]
+    litter = [".DS_Store", "._a.png", ".ipynb_checkpoints/a.png", "__MACOSX/a.png", "notes.txt", "a.NEF"]
     for name in images[::-1] + litter:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
     assert list_images(root) == [root / name for name in images]
-    assert "phone.HEIC" in caplog.text
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need privileges")
