@@ -18,6 +18,7 @@ from datamodules.feature_archive import is_archive
 from datamodules.images import ImageLayout, class_colours
 from datamodules.images.masks import MaskLayout
 from datamodules.layouts import Layout, recognise
+from datamodules.lidar.clouds import is_cloud
 from datamodules.lidar.scans import ScanLayout
 from datamodules.listing import OUTPUT_MARK
 from datamodules.summary import printable
@@ -103,7 +104,7 @@ def _task_and_layout(root: Path, task: Any, dataset: str | None) -> tuple[Any, s
         for layout in TASKS[name][1].names():
             if TASKS[name][1].named(layout) is found:
                 return name, dataset or layout
-    holds_scans = any(path.suffix.lower() in (".pcd", ".ply") for path in islice(root.rglob("*"), 1000))
+    holds_scans = any(map(is_cloud, islice(root.rglob("*"), 1000)))
     return "lidar" if holds_scans and "lidar" in tasks else tasks[0], dataset or "folder"
 
 

@@ -146,8 +146,8 @@ def _in_place(values: Tensor, kept: Tensor, void: float = math.nan) -> Tensor:
 
 
 def _stems(names: Sequence[str]) -> dict[str, str]:
-    """What each scan's results are called. A PCD or PLY file keeps its extension if it has a namesake."""
-    stems = {name: re.sub(r"(?i)((\.pcd)?\.bin|\.pcd|\.ply)$", "", name) for name in names}
+    """What each scan's results are called. A file keeps its extension if it has a namesake."""
+    stems = {name: re.sub(r"(?i)((\.pcd)?\.bin|\.pcd|\.ply|\.la[sz])$", "", name) for name in names}
     uses = Counter(stem.casefold() for stem in stems.values())
     stems |= {
         name: name for name in names if clouds.is_cloud(Path(name)) and uses[stems[name].casefold()] > 1

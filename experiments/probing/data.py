@@ -33,6 +33,8 @@ class ProbeData:
         split_names: What the dataset calls its splits, as in '{train: A, val: B}'.
         group_by: The groups that a drawn validation split holds out whole, as in `horolab fit`.
         test_split: The split that is scored.
+        skip: What to leave out instead of stopping at, as in `horolab fit`.
+        literal_labels: Labels that are classes as they stand, as in `horolab fit`.
     """
 
     root: str | None = None
@@ -46,12 +48,14 @@ class ProbeData:
     split_names: dict[str, int | str | None] | None = None
     group_by: str | None = None
     test_split: Literal["val", "test"] = "val"
+    skip: list[str] | str | None = None
+    literal_labels: list[str] | str | None = None
 
     def completed(self, saved: dict[str, Any]) -> "ProbeData":
         """These options, with the run's ``saved`` ones in the gaps unless ``root`` is another dataset."""
         root = str(Path(self.root).expanduser().resolve()) if self.root else saved.get("root")
         own = {"dataset": "folder"} | (saved if root == saved.get("root") else {})
-        carried = ["dataset", "labels", "label_columns", "split_names", "group_by"]
+        carried = ["dataset", "labels", "label_columns", "split_names", "group_by", "skip", "literal_labels"]
         carried += [] if self.hierarchy else ["hierarchy", "hierarchy_columns"]
         options: dict[str, Any] = {name: getattr(self, name) or own.get(name) for name in carried}
         return replace(self, root=root, **options)
