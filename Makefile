@@ -102,7 +102,7 @@ $(BIN)/pip:
 
 $(INSTALLED): setup.cfg | $(BIN)/pip
 	@echo "Installing horolab into $(VENV). The first time, this takes a few minutes."
-	$(BIN)/python -m pip install --quiet --editable ".[scans]"
+	$(BIN)/python -m pip install --quiet --editable ".[heic,scans]"
 	@touch $@
 
 $(DEVELOPING): $(INSTALLED) tests/requirements-nodeps.txt
