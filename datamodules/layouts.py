@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
-from datamodules.listing import child, entries
+from datamodules.listing import child, entries, is_folder
 from heads._support import plugins
 from heads._support.errors import InputError, some, unknown
 
@@ -53,9 +53,9 @@ class Layout:
         ``instead`` is the advice for a folder in no known layout.
         """
         held = entries(root)
-        names = [entry.name + "/" * entry.is_dir() for entry in held]
+        names = [entry.name + "/" * is_folder(entry) for entry in held]
         lines = [cause, f"{root} holds {some(names, 6) or 'nothing'}."]
-        folders = [root / entry.name for entry in held if entry.is_dir()]
+        folders = [root / entry.name for entry in held if is_folder(entry)]
         archives = [name for name in names if name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))]
         for place in [root, *folders[:20]]:
             if layout := recognise(place):

@@ -72,7 +72,12 @@ def entries(folder: Path) -> list[os.DirEntry]:
 
 def subfolders(folder: Path) -> list[Path]:
     """The folders among ``entries``, which is much quicker beside a million files."""
-    return sorted(folder / entry.name for entry in _visible(folder) if entry.is_dir())
+    return sorted(folder / entry.name for entry in _visible(folder) if is_folder(entry))
+
+
+def is_folder(entry: os.DirEntry) -> bool:
+    """``entry.is_dir()`` raises an error for a link that leads back to itself."""
+    return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
 
 
 def child(folder: Path, *names: str) -> Path | None:
@@ -98,7 +103,7 @@ def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], output: list[st
         return []
     names = []
     for entry in _visible(folder):
-        if entry.is_dir():
+        if is_folder(entry):
             names += _walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real}, output)
         else:
             names.append(prefix + entry.name)

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from heads._support.labels import is_missing
 from heads._support.names import SHOWN, fold, listing, stem
 from heads.hierarchy.outline import MAX_DEPTH, MAX_NODES, TOP, Outline
 
@@ -123,16 +124,19 @@ def _describe_missing(outline: Outline, missing: list[str], spare: list[str], to
     lines = [f"the tree lacks {len(missing)} of the data's {total} classes:"]
     for name in missing[:SHOWN]:
         # A misspelt class leaves its own leaf unclaimed, so a close one among those is the best guess.
-        nearest = _nearest(name, spare, 0.6) or _nearest(name, every, 0)
-        lines.append(f"  {name!r} (nearest leaf: {nearest!r})" if nearest else f"  {name!r}")
+        nearest = _nearest(name, spare) or _nearest(name, every)
+        hint = f" (nearest leaf: {nearest!r})" if nearest else ""
+        if is_missing(name) or stem(name) == "void":
+            hint = " (it seems to mean no label, which a class list calls `ignore`)"
+        lines.append(f"  {name!r}{hint}")
     if len(missing) > SHOWN:
         lines.append(f"  and {len(missing) - SHOWN:,} more")
     return "\n".join([*lines, "Add each to the tree, or correct its spelling there."])
 
 
-def _nearest(name: str, others: list[str], least: float) -> str | None:
+def _nearest(name: str, others: list[str]) -> str | None:
     if len(others) > _MOST_COMPARED:
         start = stem(name)[:3]
         others = [other for other in others if other[:3].lower() == start][:_MOST_COMPARED]
     by_stem = {stem(other): other for other in others}
-    return next((by_stem[close] for close in difflib.get_close_matches(stem(name), by_stem, 1, least)), None)
+    return next((by_stem[close] for close in difflib.get_close_matches(stem(name), by_stem, 1)), None)

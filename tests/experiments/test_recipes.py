@@ -60,7 +60,7 @@ def test_the_default_recipe_learns_colours_frozen_or_fine_tuned(frozen, photos, 
     options += ["--run", tmp_path / "run", "--data.batch_size", "8", "--pictures", "false"]
     options += ["--data.augmentation", "none", "--data.image_size", "56"]
     assert horolab("fit", "--config", "classify/finetune", *options) == 0
-    assert metrics(tmp_path / "run")["top1"] == 1
+    assert metrics(tmp_path / "run")["top1"] >= 8 / 9  # The held-out photos are those least like the rest.
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datamodules.images.masks.layout import FolderOptions
-from datamodules.listing import IMAGE_SUFFIXES, subfolders
+from datamodules.listing import IMAGE_SUFFIXES, is_folder, subfolders
 from datamodules.splits import is_denied, match_splits, plain_split, split_of
 from heads._support.errors import InputError, some
 
@@ -159,7 +159,7 @@ def glance(folder: Path, deep: bool = True) -> list[str]:
             for entry in (entry for entry in held if entry.name[0] != "."):
                 if entry.name.lower().endswith(IMAGE_SUFFIXES):
                     yield entry.name
-                elif deep and entry.is_dir():
+                elif deep and is_folder(entry):
                     yield from walk(entry.path)
 
     return list(islice(walk(folder), _GLANCE))
