@@ -26,7 +26,7 @@ class Objective:
         temperature: τ, which divides the anchors' scores.
         target_temperature: τ⁺, which divides the targets' scores; below τ, it sharpens them.
         mean_entropy_weight: λ, which spreads the anchors over the prototypes.
-        entropy_weight: β, which sharpens each anchor. Zero gives Eq. 7. By default 0.3 for HMSN-IP, else 0.
+        entropy_weight: β, which sharpens each anchor. Zero gives Eq. 7. By default 0.3 for fixed prototypes.
         sinkhorn_iterations: Rounds that balance the targets over the prototypes.
     """
 
@@ -50,7 +50,7 @@ class Objective:
 
         cross_entropy = -(targets * log_p.mean(0)).sum(-1).mean()
         mean_entropy = _entropy(_mean_over_ranks(p.mean((0, 1))))
-        with torch.set_grad_enabled(torch.is_grad_enabled() and self.entropy_weight > 0):
+        with torch.set_grad_enabled(torch.is_grad_enabled() and bool(self.entropy_weight)):
             entropy = -(p * log_p).sum(-1).mean()
 
         loss = cross_entropy - self.mean_entropy_weight * mean_entropy + (self.entropy_weight or 0) * entropy

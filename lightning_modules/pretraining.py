@@ -98,8 +98,10 @@ class Pretraining(Task):
                 f"{' and '.join(unused)}."
             )
         self.objective = Objective(**objective) if isinstance(objective, dict) else objective
+        usual = heads.describe(head).options
+        is_fixed = bool(usual.get("freeze"))  # As the prototypes of HMSN-IP are.
         if self.objective.entropy_weight is None:
-            self.objective = replace(self.objective, entropy_weight=ENTROPY_WEIGHT * (head == "ideal"))
+            self.objective = replace(self.objective, entropy_weight=ENTROPY_WEIGHT * is_fixed)
         self.hparams["objective"] = dict(vars(self.objective))
         self.mask_ratio, self.momentum, self.neighbours = mask_ratio, momentum, neighbours
 
@@ -107,7 +109,9 @@ class Pretraining(Task):
         self.backbone = MaskedViT(backbone, backbone_options, pretrained, config)
         if self.init_from is not None:
             start_pretraining(self, self.init_from)
-        options = ({"clip": CLIP} if head == "ideal" else {}) | (head_options or {})
+        options = ({"clip": CLIP} if is_fixed and usual.get("clip", CLIP) is None else {}) | (
+            head_options or {}
+        )
         self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **options)
         sizes = self.backbone.width, projector_width, dim
         curvature = projector_curvature or self.head.curvature or 1.0

@@ -110,7 +110,8 @@ REFUSED = {
 }
 """How a row starts, and a function that asks for so much."""
 CONSTANTS = {
-    "Values in JSON that is not a tree": "MAX_JSON_VALUES",
+    "Values in JSON that lists images": "MAX_VALUES",
+    "Values in other JSON that is not a tree": "MAX_JSON_VALUES",
     "Nodes or rows that a tree file lists": "MAX_LISTED",
     "Characters in a row of a nuScenes table": "LONGEST_ROW",
     "Classes of a discovered tree": "MAX_CLASSES",

@@ -64,7 +64,13 @@ def photos(data: str, test: str | None = None, options: dict[str, Any] | None = 
     frozen = Classification(**model, pretrained=True, classes=task.classes, head="euclidean")
     with warnings.catch_warnings(action="ignore"):  # Of fits that stop before they converge.
         baseline = _logistic(FrozenEncoder(frozen, own, task.trained_precision), own, images, task)
-    rows = [{"Model": f"horolab, {task.tuned_blocks} blocks tuned", **ours}, baseline]
+    rows = [
+        {
+            "Model": f"horolab, {'all' if task.tuned_blocks is None else task.tuned_blocks} blocks tuned",
+            **ours,
+        },
+        baseline,
+    ]
     print_table(f"Trained on {data}, and asked for 95% on {test or 'its val'}", rows)
 
 

@@ -46,9 +46,9 @@ def replacing(folder: Path, source: Path, names: Sequence[str]) -> Iterator[None
 
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        # What is written from now on is ours, even if this process is killed.
-        results |= {name: results[name] if isinstance(results.get(name), list) else [] for name in names}
-        note()
+        if any("." not in name for name in names):  # Folders fill slowly, and this process may be killed.
+            results |= {name: results[name] if isinstance(results.get(name), list) else [] for name in names}
+            note()
         before = {name: _states(folder, name) for name in names}
         yield
         for name in names:

@@ -91,7 +91,7 @@ def test_one_intensity_scale_is_found_for_all_scans(tmp_path, scale):
 def test_a_given_scale_clips_a_few_bright_points_but_must_fit(tmp_path, caplog):
     rows = points(scale=1)
     rows[0, 3] = 900
-    assert folder(tmp_path, fields(rows), intensity_scale=1).split("val")[0]["features"][0] == 1
+    assert folder(tmp_path, fields(rows), intensity_scale=1).split("val")[0]["features"][0, 0] == 1
     with pytest.raises(InputError, match=r"outside 0 to 1 .*\nSet --data.intensity_scale"):
         folder(tmp_path, fields(points()), intensity_scale=1)
     folder(tmp_path, fields(points()), intensity_scale=65535)

@@ -43,7 +43,7 @@ def test_labels_map_to_the_nineteen_classes(root):
     sample = data.split("val")[0]
     found = [None if label == IGNORE_INDEX else data.classes[label] for label in sample["target"]]
     assert found == ["car", "car", "other-vehicle", "road", None, "traffic-sign"]
-    assert sample["features"].unique().tolist() == [0.25]
+    assert sample["features"][:, 0].unique().tolist() == [0.25]
     assert len(data.classes) == 19
     assert data.tree is not None
 
