@@ -109,7 +109,7 @@ class Pretraining(Task):
         self.backbone = MaskedViT(backbone, backbone_options, pretrained, config)
         if self.init_from is not None:
             start_pretraining(self, self.init_from)
-        options = ({"clip": CLIP} if is_fixed and usual.get("clip", CLIP) is None else {}) | (
+        options: dict[str, Any] = ({"clip": CLIP} if is_fixed and usual.get("clip", CLIP) is None else {}) | (
             head_options or {}
         )
         self.head = heads.create(head, dim=dim, num_classes=num_prototypes, **options)

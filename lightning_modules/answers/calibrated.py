@@ -106,7 +106,7 @@ class Calibrated:
         if (plain := self.to_dict(checkpoint["state_dict"])) is None:
             raise InputError(f"{file} does not hold the weights that were calibrated. Calibrate it again.")
         if stage := checkpoint["final_stage"]:  # What `validate` prints where nothing is held out any more.
-            others = {"missing_classes": [], "most_confused": []}
+            others: dict[str, Any] = {"missing_classes": [], "most_confused": []}
             others |= {name: value for name, value in stage["scores"].items() if not is_about_answers(name)}
             stage["scores"] = others | {
                 name: value for name, value in self.scores.items() if is_about_answers(name)

@@ -37,7 +37,7 @@ def upright_sizes(
     tags = scan(list(zip(images, masks, strict=True)), turn_of, "orientations")
     is_open = (tags > 1) & ((tags < 5) | (sizes[:, 0] == sizes[:, 1]))
     if given is None and is_open.any():
-        names = some(images[row] for row in np.flatnonzero(is_open))
+        names = some(images[row] for row in np.flatnonzero(is_open).tolist())
         raise InputError(f"An EXIF tag turns or mirrors {names}, whose masks fit both ways.\n{ASK}")
     return np.where((tags[:, None] >= 5) & (given == "stored"), sizes[:, ::-1], sizes)
 
