@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heads._support.errors import InputError, unknown
-from heads._support.labels import meaning
+from heads._support.labels import case_twins, meaning
 
 FORMAT_VERSION = 2
 Plain = dict[str, Any]
@@ -179,7 +179,9 @@ def _config_1(config: Plain, beside: Beside) -> None:
 def _photos_1(data: Plain, listed: list[Any]) -> None:
     """Every label was a class, and class folders beat any table."""
     classes = {label for _, _, label, *_ in listed if label}
-    literal = sorted(label for label in classes if meaning(label, classes) != label)
+    literal = sorted(
+        {label for label in classes if meaning(label, classes) != label}.union(case_twins(classes))
+    )
     data |= {"skip": _SKIPPED_1.split(), "literal_labels": literal or None}
     if data["dataset"] == "nested" or data.get("labels") or data.get("label_columns"):
         return

@@ -22,7 +22,7 @@ from datamodules.listing import UNREADABLE_SUFFIXES, file_names, only_images, su
 from datamodules.splits import NAME_THEM, SPELLINGS, is_denied
 from heads._support.documents import SPREADSHEETS
 from heads._support.errors import InputError, some
-from heads._support.labels import meaning
+from heads._support.labels import case_twins, meaning
 from heads._support.names import stem
 from heads.hierarchy import Hierarchy
 
@@ -168,6 +168,12 @@ class ImageFolder(ImageLayout):
     def _settle_labels(self, splits: Splits) -> None:
         """Unwrap the labels that are lists or JSON, and let none that is missing or compound be a class."""
         labels, unclear = {label for found in splits.values() for label in found.by_class}, dict[str, str]()
+        if self._used and (twins := case_twins(labels.difference(self.literal_labels))):
+            option = as_option("literal_labels", [*self.literal_labels, *twins])
+            raise InputError(
+                f"These labels differ only in letter case: {some(twins, 6)}.\n"
+                f"Spell each class in one way or, if they are different classes, give {option}."
+            )
         for found in splits.values():
             written, found.by_class = found.by_class, defaultdict(list)
             for label, names in written.items():

@@ -1,6 +1,5 @@
 """The tables and lists in a dataset's folder, read as each image's label and split."""
 
-import logging
 import re
 import unicodedata
 import zipfile
@@ -68,13 +67,6 @@ class Listing:
             found = splits.setdefault(split, ClassFolders(rest.root, rest.folder, []))
             found.loose += by_class.pop("", [])
             found.by_class = by_class
-        spellings = defaultdict(list)
-        for label in labelled.get("train", ()):
-            spellings[label.casefold()].append(label)
-        if twins := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
-            logging.getLogger("horolab").warning(
-                f"Labels that differ only in letter case are different classes: {some(twins)}."
-            )
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,14 @@ _JOINT = re.compile(r"\s*[,;+&/#]+\s*| and | or ")
 def is_missing(label: str) -> bool:
     """Whether ``label`` says that there is none, as ``NA`` and ``_unlabeled`` do."""
     return bool(_NO_VALUE.fullmatch(label) or _NO_LABEL.fullmatch(fold(label).strip("()[]<>")))
+
+
+def case_twins(labels: Collection[str]) -> list[str]:
+    """Those that differ from another only in letter case, each beside its twins."""
+    counts = Counter(label.casefold() for label in labels if not is_missing(label))
+    return sorted(
+        (label for label in labels if counts[label.casefold()] > 1), key=lambda s: (s.casefold(), s)
+    )
 
 
 def meaning(label: str, others: Collection[str], in_cell: bool = True) -> str | None:

@@ -288,3 +288,13 @@ def test_a_stored_run_keeps_its_folders_and_its_odd_classes(tmp_path, inside):
     config = {"task": "classify", "continues": None, "model": {"optimizer": {}}, "data": data}
     config = migrate.config(config, "run", lambda name, *_: listed if "samples" in name else None)
     assert reading(ClassificationData(**config["data"]).found) == {"train": was}
+
+
+def test_labels_that_differ_only_in_letter_case_are_asked_about(tmp_path):
+    files = [f"images/{number}.png" for number in range(6)]
+    photos(tmp_path, *files)
+    rows = "".join(f"{file},{label}\n" for file, label in zip(files, ["owl", "Owl", "fox"] * 2, strict=True))
+    (tmp_path / "labels.csv").write_text(f"file,label\n{rows}")
+    with pytest.raises(InputError, match=r"(?s)letter case: Owl, owl.*literal_labels"):
+        ClassificationData(root=tmp_path)
+    assert ClassificationData(root=tmp_path, literal_labels=["Owl", "owl"]).classes == ["Owl", "fox", "owl"]
