@@ -100,7 +100,7 @@ def described_data(run: Run) -> dict[str, Any]:
 
 def data_changes(run: Run, data: DataModule) -> list[str]:
     """A line for each way in which ``data`` is not what the run began on."""
-    lines = [] if data.sample_notice else list(_changed_samples(Record.read(run).items, data))
+    lines = [] if data.sample_notice else list(changed_samples(Record.read(run).items, data))
     if then := described_data(run):
         now = describe_data(data)
         if then["labels_digest"] != now["labels_digest"]:
@@ -144,7 +144,7 @@ def _beside(run: Run, name: str) -> Any:
     return run.trained_config() if is_config else stored_in(run.folder, name)
 
 
-def _changed_samples(recorded: list[Item], data: DataModule) -> Iterator[str]:
+def changed_samples(recorded: list[Item], data: DataModule) -> Iterator[str]:
     then, now = (
         {item.file: item for item in items} for items in (recorded, data.inventory() if recorded else ())
     )

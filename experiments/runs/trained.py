@@ -10,7 +10,7 @@ from datamodules.inventory import Item
 from experiments.config.options import Config
 from experiments.runs.datasets import open_data_of
 from experiments.runs.folder import Run
-from experiments.runs.record import Record, data_changes
+from experiments.runs.record import Record, changed_samples, data_changes
 from heads._support.errors import InputError
 from lightning_modules import Pretraining
 from lightning_modules.checkpoints import locate
@@ -54,10 +54,14 @@ def _samples(run: Run, at_hand: DataModule) -> list[Item]:
     items, options = Record.read(run).items, run.trained_config()["data"]
     if items and not any(None in (item.split, item.digest) for item in items):
         return items
+
+    def is_as_it_was(data: DataModule) -> bool:
+        return not any(changed_samples(items, data) if items else data_changes(run, data))
+
     is_split_alike = all(
         getattr(at_hand, name, None) == options[name] for name in SPLITTING if name in options
     )
-    if is_split_alike and not data_changes(run, at_hand):
+    if is_split_alike and is_as_it_was(at_hand):
         return list(at_hand.inventory())
     moved = {
         "root": at_hand.root and str(at_hand.root),
@@ -65,7 +69,7 @@ def _samples(run: Run, at_hand: DataModule) -> list[Item]:
     }
     for changes in ({}, moved) if items else ({},):
         with suppress(InputError):
-            if not data_changes(run, own := open_data_of(run, changes | {"download": False})):
+            if is_as_it_was(own := open_data_of(run, changes | {"download": False})):
                 return list(own.inventory())
     return items
 

@@ -128,3 +128,12 @@ def test_similar_images_are_held_out_together_and_later_commands_agree(root, tmp
     for name, files in {"fewer": FILES[1:], "more": [*FILES, "cat/new.png"]}.items():
         with pytest.raises(InputError, match="have changed"):
             opened(photos(tmp_path / name, *files)).use_groups(recorded)
+
+
+@pytest.mark.parametrize(("frames", "clusters"), [(1, 9), (6, 3)])
+def test_only_photos_that_come_in_bursts_get_large_clusters(frames, clusters):
+    rng = np.random.default_rng(0)
+    labels = np.arange(5).repeat(120)
+    scenes = rng.normal(size=(600 // frames, 32)).repeat(frames, 0) + 1.5 * np.eye(32)[labels]
+    found = similar.similar_groups(scenes + 0.1 * rng.normal(size=(600, 32)), labels, 0.33)
+    assert len(set(found)) == 5 * clusters

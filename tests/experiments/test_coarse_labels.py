@@ -8,6 +8,7 @@ import csv
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.datamodules.lidar import writing
 from tests.layouts import save
@@ -34,6 +35,7 @@ def photos(root):
         for label, (name, colour) in zip(labels(split), LOOKS.items(), strict=True):
             for number in range(4):
                 pixels = np.full((12, 12, 3), colour, np.uint8) + np.uint8(number)
+                pixels[0, 0, 0] ^= split == "val"  # A copy would not be scored.
                 save(root / split / list(LOOKS)[label] / f"{name}{number}.png", pixels)
     save(root / "val/pet/unscored.png", pixels)
     return ["--data.batch_size", 24, "--data.epoch_size", 24 * 40]
@@ -42,7 +44,8 @@ def photos(root):
 def masks(root):
     for split in ("train", "val"):
         for label, (name, colour) in zip(labels(split), LOOKS.items(), strict=True):
-            save(root / "images" / split / f"{name}.png", np.full((32, 32, 3), colour, np.uint8))
+            pixels = np.full((32, 32, 3), colour, np.uint8) + np.uint8(split == "val")
+            save(root / "images" / split / f"{name}.png", pixels)
             save(root / "masks" / split / f"{name}.png", np.full((32, 32), label, np.uint8))
     (root / "classes.txt").write_text("\n".join(LOOKS))
     steps = ["--data.batch_size", 6, "--data.epoch_size", 6 * 60, "--model.optimizer.lr", 0.02]
@@ -54,7 +57,13 @@ def scans(root):
     red, green, blue = np.repeat(list(LOOKS.values()), 4, 0).T
     place = np.arange(24) % 4 * 200 - 300 + np.arange(24) // 4 * 32
     for split, sequence in {"train": "00", "val": "08"}.items():
-        rows = [place, 0 * place, green / 10, (255 + red - blue) / 510, np.repeat(labels(split), 4)]
+        rows = [
+            place,
+            0 * place + 0.01 * (split == "val"),
+            green / 10,
+            (255 + red - blue) / 510,
+            np.repeat(labels(split), 4),
+        ]
         writing.kitti(root / "sequences" / sequence, np.column_stack(rows))
     data = [
         "--data.dataset",
@@ -92,8 +101,10 @@ def test_coarse_labels_teach_the_group(tmp_path, capsys, task, write):
     assert horolab("calibrate", run) == 0
     if task == "classify":
         assert len(np.load(run / "correct.npy")) == 24
-        assert horolab("calibrate", run, "--data.root", root / "train", "--split", "all") == 0
-        assert "16 samples" in capsys.readouterr().out
+        for file in root.glob("train/*/*.png"):
+            save(tmp_path / "new" / file.parent.name / file.name, np.asarray(Image.open(file))[1:])
+        assert horolab("calibrate", run, "--data.root", tmp_path / "new") == 0
+        assert "16 images" in capsys.readouterr().out
         return
 
     source = root / ("images/val" if task == "segment" else "sequences/08/velodyne")
