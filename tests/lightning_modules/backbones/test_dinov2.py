@@ -9,6 +9,7 @@ from heads import InputError
 from lightning_modules import Classification
 from lightning_modules.backbones.deeplab import DeepLab
 from lightning_modules.backbones.encoder import ImageEncoder, MaskedViT
+from lightning_modules.backbones.repositories import PINNED
 
 transformers = pytest.importorskip("transformers")
 
@@ -96,7 +97,9 @@ def test_a_repository_in_another_format_gets_a_message(tmp_path, config, message
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "hf-hub:facebook/dinov2-small"])
 def test_the_published_weights_give_the_publishers_features(name):
     try:
-        theirs = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", local_files_only=True)
+        theirs = transformers.Dinov2Model.from_pretrained(
+            "facebook/dinov2-small", revision=PINNED["facebook/dinov2-small"], local_files_only=True
+        )
     except OSError:
         pytest.skip("Run `horolab fetch facebook/dinov2-small` first.")
     ours = ImageEncoder(name, pretrained=True)
