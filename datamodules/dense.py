@@ -77,6 +77,10 @@ class DenseData(HoldingOut):
             raise self._missing(split, bool(self.found(origin)))
         return origin, rows
 
+    def sample_name(self, index: int) -> str:
+        origin, rows = self.rows(self.test_split)
+        return self.found(origin)[rows[index]][0]
+
     def training_files(self) -> list[str]:
         return [name for name, _, _ in self.found("train")]
 

@@ -162,10 +162,6 @@ class SegmentationData(DenseData):
         yield Item("the class list", repr([table.values, table.void, sorted(table.colours.items())]), "")
         yield from super().inventory()
 
-    def sample_name(self, index: int) -> str:
-        origin, rows = self.rows(self.test_split)
-        return self.found(origin)[rows[index]][0]
-
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         """Write class indices (H, W), at the file's size, as a PNG of the dataset's own values or colours."""
         origin, rows = self.rows(self.test_split)

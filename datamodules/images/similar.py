@@ -49,11 +49,10 @@ def _has_bursts(features: Rows | np.ndarray, labels: np.ndarray, clusters: np.nd
         cosines = (queries @ normalize(torch.as_tensor(features[chunk]).float(), dim=1).T).numpy()
         for way, apart in enumerate((rows, clusters)):
             cosines[apart[asked, None] == apart[chunk]] = -np.inf
-            is_nearer = cosines.max(1) > best[way]
-            best[way, is_nearer], nearest[way, is_nearer] = (
-                cosines.max(1)[is_nearer],
-                chunk[cosines.argmax(1)][is_nearer],
-            )
+            largest = cosines.max(1)
+            is_nearer = largest > best[way]
+            best[way, is_nearer] = largest[is_nearer]
+            nearest[way, is_nearer] = chunk[cosines.argmax(1)][is_nearer]
     with_own, without = (labels[nearest] != labels[asked]).sum(1)
     return bool(without < FEWEST_MISTAKES or with_own < BURSTS_BELOW * without)
 

@@ -181,10 +181,6 @@ class LidarData(DenseData):
         yield Item("the class list", repr(sorted(self.layout.class_of_id().items())), "")
         yield from super().inventory()
 
-    def sample_name(self, index: int) -> str:
-        origin, rows = self.rows(self.test_split)
-        return self.found(origin)[rows[index]].name
-
     def write_prediction(self, index: int, labels: Tensor, folder: Path) -> None:
         scan = self._scans(self.test_split)[index]
         if not self._format.strict:

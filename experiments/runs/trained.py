@@ -21,9 +21,9 @@ SPLITTING = ("final_share", "val_fraction", "holdout", "group_by", "split_seed")
 
 def keep_unseen(data: DataModule, run: Run, splits: Sequence[str] = ("val", "test")) -> None:
     """Take all that ``run`` was trained on out of these splits, however it is named or split now."""
-    if run.config_file.is_file() and run.trained_config()["task"] != Pretraining.name:
+    if run.config_file.is_file() and (config := run.trained_config())["task"] != Pretraining.name:
         samples = _samples(run, data)
-        trained = _digests(samples) | inherited_digests(run.trained_config(), data, (run,))
+        trained = _digests(samples) | inherited_digests(config, data, (run,))
         # Where the record lacks a digest, a file of the same label and size may be the same file.
         if alike := {(item.label, item.size) for item in _trained(samples) if item.digest is None}:
             trained |= {item.digest for item in data.inventory() if (item.label, item.size) in alike}
