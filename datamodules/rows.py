@@ -1,5 +1,6 @@
 """Cached rows of numbers, one for each key: the digests of files, and what a network makes of images."""
 
+import glob
 import hashlib
 import math
 import os
@@ -143,7 +144,9 @@ def _by_use(parts: Iterable[Path]) -> dict[Path, float]:
 def _trim() -> None:
     """Drop the parts that were used longest ago, until the rest have room."""
     left, root = room(), cache_root()
-    for part, used in _by_use([*root.glob("*/*.part"), *root.glob("*/*/*.part")]).items():
+    # Unlike Path.glob, this passes over a folder that another process renames meanwhile.
+    found = [name for depth in (1, 2) for name in glob.glob("*/" * depth + "*.part", root_dir=root)]  # noqa: PTH207
+    for part, used in _by_use(root / name for name in found).items():
         with suppress(OSError):
             left -= sum(file.stat().st_size for file in part.iterdir())
             if left < 0 and time.time() - used > IN_USE:

@@ -138,6 +138,19 @@ def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
     assert len(list(cache.rglob("rows.npy"))) == 3  # All are in use by now.
 
 
+def test_a_folder_that_another_process_renames_meanwhile_is_passed_over(cache, monkeypatch):
+    (other := cache / "rows" / "x.part.partial").mkdir(parents=True)
+    scandir = os.scandir
+
+    def racing(path):
+        if str(path).rstrip("/").endswith(other.name):
+            other.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", racing)
+    assert fill("rows", 0) == 4 and not other.exists()
+
+
 def test_a_long_computation_is_saved_in_parts_and_a_look_up_stops_when_it_has_all(cache, monkeypatch, caplog):
     monkeypatch.setattr(stored, "PART_BYTES", 150_000)
     assert fill("rows", 0, 6) == 6
