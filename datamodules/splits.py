@@ -63,6 +63,8 @@ def match_splits(place: Path, held: Mapping[str, Collection[str]], own_names: Sp
         if own_names.get(split, "") is None:
             continue
         wanted = [str(own_names[split]).rstrip("/").casefold()] if split in own_names else spellings
+        # A name that the user has given to another split is taken.
+        wanted = [name for name in wanted if split in own_names or split_of(name, own_names) == split]
         if present := [by_case[name] for name in wanted if name in by_case]:
             found[split] = present[0]
         elif split in own_names:

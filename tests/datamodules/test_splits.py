@@ -13,6 +13,7 @@ PETS = ("cat", "dog")
     [
         (("Train", "val", "fold0"), {}, {"train": "Train", "val": "val"}),
         (("Train", "val", "fold0"), {"val": None, "test": "fold0"}, {"train": "Train", "test": "fold0"}),
+        (("train", "val", "test"), {"val": "test"}, {"train": "train", "val": "test"}),
         (("train_list", "dev_list", "classes"), {}, {"train": "train_list", "val": "dev_list"}),
         (("train", "dev", "eval"), {"val": None}, {"train": "train"}),
     ],
