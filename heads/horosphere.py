@@ -11,7 +11,7 @@ from heads.geometry import busemann
 from heads.geometry.manifolds import on_sphere
 from heads.geometry.precision import widest
 from heads.geometry.tangent import clip_norm, log_margin, unit
-from heads.horosphere_loss import horosphere_loss
+from heads.horosphere_loss import horosphere_loss, is_plain
 from heads.prototypes import place
 from heads.registry import register
 from heads.signatures import check_positive
@@ -79,10 +79,7 @@ class Horosphere(HyperbolicHead):
         return Sketch(self.prototypes, "ideal", self.scores, "horospheres")
 
     def weighted_loss(self, v: Tensor, target: Tensor, share: Tensor) -> Tensor:
-        # The fast path knows only this class's formula under a softmax, and a compiler fuses its own.
-        cls = type(self)
-        is_changed = cls.scores is not Horosphere.scores or cls.row_losses is not Horosphere.row_losses
-        if is_changed or self.num_classes == 1 or share.requires_grad or torch.compiler.is_compiling():
+        if not is_plain(self, Horosphere, share):
             return super().weighted_loss(v, target, share)
         offset = v.new_zeros(self.num_classes) if self.bias is None else self.bias.to(v.dtype)
         return horosphere_loss(
@@ -90,7 +87,7 @@ class Horosphere(HyperbolicHead):
             unit(widest(self.prototypes)),
             offset / self.temperature,
             None if self.log_scale is None else self.log_scale.to(v.dtype).exp(),
-            target,
+            target[None],
             share,
             power=1 / (self.temperature * math.sqrt(self.curvature)),
             curvature=self.curvature,

@@ -13,9 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from heads.base import Head
 from heads.blocks import block_rows
 from heads.geometry.precision import narrow_gap, no_autocast
 from heads.geometry.tangent import SMALLEST_NORM, log_cosh
+
+
+def is_plain(head: Head, known: type[Head], share: Tensor) -> bool:
+    """Whether this loss may stand in. It knows one formula under a softmax, and a compiler fuses its own."""
+    is_changed = type(head).scores is not known.scores or type(head).row_losses is not known.row_losses
+    return not (is_changed or head.num_classes == 1 or share.requires_grad or torch.compiler.is_compiling())
 
 
 def horosphere_loss(
@@ -35,7 +42,7 @@ def horosphere_loss(
         p: (K, dim) unit prototypes, in the widest type.
         offset: (K,), in the type of ``v``.
         scale: (K,), in the type of ``v``. ``None`` is 1 for every class, and then ``h`` cancels.
-        target: (N,) classes.
+        target: (M, N) rows of ``p``, whose probabilities add up to that of each target.
         share: (N,) the weight of each row.
     """
     arguments = (v, p, offset, scale, target, share, power, curvature)
@@ -92,7 +99,7 @@ def _evaluate(
 
     for start in range(0, len(v), rows):
         block = slice(start, start + rows)
-        y, w = target[None, block], share[None, block]
+        y, w = target[:, block], share[None, block]
 
         x = v[block].T.contiguous() if is_narrow else v[block].T
         wide = x.to(p.dtype)
@@ -114,12 +121,14 @@ def _evaluate(
             logits -= logits.amax(0)
             chosen = logits.gather(0, y)
             odds = logits.exp_()
-        total = odds.sum(0)
+        total, pull = odds.sum(0), -w
+        if len(y) > 1:
+            pull, chosen = pull * chosen.softmax(0), chosen.logsumexp(0)
         loss += ((total.log() - chosen) * w).sum()
         if not any(needs):
             continue
 
-        by_logit = odds.mul_(w / total).scatter_add_(0, y, -w)
+        by_logit = odds.mul_(w / total).scatter_add_(0, y, pull)
         grad_offset += by_logit.sum(1)
         if scale is not None:
             grad_scale -= power * (by_logit * logs).sum(1)

@@ -1,5 +1,6 @@
 """Several ideal prototypes per class, after the sequel to the horospherical paper (Berg et al., 2025)."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor, nn
 from heads.base import HyperbolicHead, Sketch
 from heads.geometry import busemann
 from heads.geometry.manifolds import on_sphere
-from heads.geometry.tangent import unit
+from heads.geometry.precision import widest
+from heads.geometry.tangent import clip_norm, unit
+from heads.horosphere_loss import horosphere_loss, is_plain
 from heads.prototypes import place
 from heads.registry import register
 from heads.signatures import check_count, check_positive
@@ -42,6 +45,21 @@ class HorosphereMixture(HyperbolicHead):
         each = torch.cat([*self.biases]) - busemann(v, torch.cat([*self.points]), self.curvature)
         by_class = each.unflatten(1, (len(self.points), self.num_classes))
         return self.temperature * (by_class / self.temperature).logsumexp(1)
+
+    def weighted_loss(self, v: Tensor, target: Tensor, share: Tensor) -> Tensor:
+        if not is_plain(self, HorosphereMixture, share):
+            return super().weighted_loss(v, target, share)
+        first_rows = self.num_classes * torch.arange(len(self.points), device=target.device)
+        return horosphere_loss(
+            clip_norm(v, self.clip),
+            unit(widest(torch.cat([*self.points]))),
+            torch.cat([*self.biases]).to(v.dtype) / self.temperature,
+            None,
+            first_rows[:, None] + target,
+            share,
+            power=1 / (self.temperature * math.sqrt(self.curvature)),
+            curvature=self.curvature,
+        )
 
     def sketch(self) -> Sketch:
         """Each class's first prototype."""

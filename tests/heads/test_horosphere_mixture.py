@@ -14,6 +14,18 @@ def test_a_class_has_the_sum_of_its_horospheres_probabilities(build, temperature
     torch.testing.assert_close(mixture.log_probs(v).exp(), single.log_probs(v).exp().view(20, 2, 6).sum(1))
 
 
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.3, "curvature": 0.5, "clip": 1}, {"per_class": 1}])
+def test_the_fast_loss_has_the_value_and_gradients_of_the_plain_one(build, options):
+    head = build("horosphere_mixture", spread=1, **options).double()
+    for bias in head.biases:
+        bias.data.normal_()
+    v, target = torch.randn(50, 3, dtype=torch.float64, requires_grad=True), torch.randint(6, (50,))
+    losses = head.loss(v, target), torch.nn.functional.nll_loss(head.log_probs(v), target)
+    assert type(losses[0].grad_fn).__name__ == "_LossBackward"
+    fast, plain = ([loss, *torch.autograd.grad(loss, [v, *head.parameters()])] for loss in losses)
+    torch.testing.assert_close(fast, plain)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_scattered_prototypes_learn_a_class_that_lies_in_two_places(seed):
     torch.manual_seed(seed)
