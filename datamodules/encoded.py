@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -53,7 +54,7 @@ class Encoded(Dataset):
         return len(self.rows)
 
     def __getitems__(self, keys: list[int] | list[Draw]) -> dict[str, Tensor]:
-        index = torch.tensor([key[0] if isinstance(key, tuple) else key for key in keys])
+        index = torch.from_numpy(np.array([key[0] if isinstance(key, tuple) else key for key in keys]))
         return {
             self.key: torch.from_numpy(self.rows[index.numpy()]),
             "target": self.labels[index],

@@ -61,11 +61,16 @@ class TrainingOrder(Shard):
         return self.length // self.world_size
 
     def __iter__(self) -> Iterator[Draw]:
-        first_pass, offset = divmod(self.steps_done() * self.batch_size, self.size)
-        passes = range(first_pass, first_pass + (offset + self.length - 1) // self.size + 1)
-        stream = np.concatenate([self._draws(number) for number in passes])
-        mine = stream[offset + self.rank : offset + self.length : self.world_size]
-        return ((int(index), int(seed)) for index, seed in mine)
+        start = self.steps_done() * self.batch_size
+        return self._stretch(start + self.rank, start + self.length)
+
+    def _stretch(self, place: int, end: int) -> Iterator[Draw]:
+        """A pass at a time, since an epoch may be hundreds of them."""
+        while place < end:
+            number, offset = divmod(place, self.size)
+            mine = self._draws(number)[offset : offset + end - place : self.world_size]
+            yield from zip(*mine.T.tolist(), strict=True)
+            place += len(mine) * self.world_size
 
     def _draws(self, pass_number: int) -> np.ndarray:
         generator = np.random.default_rng([self.seed, pass_number])

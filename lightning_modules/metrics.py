@@ -15,6 +15,8 @@ from lightning_modules import ranks
 MAIN_SCORES = ("top1", "miou", "knn_top1")
 """The score that each task is judged by."""
 LOWER_IS_BETTER = ("ahc", "ece", "unsure_at_90", "unsure_at_95", "unsure_at_99")
+CURVE, STILL_IMPROVING = "held_out_curve", "still_improving"
+"""What a run that trains in rounds adds to its scores."""
 CALIBRATION_BINS = 15
 _UNIT = 2**24
 """Confidences are summed as integers, so that the order of samples and ranks cannot change a score."""

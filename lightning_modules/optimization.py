@@ -38,6 +38,7 @@ class Optimization:
         decoder_lr: The peak rate of a segmentation backbone's decoder, if not that of the backbone.
         layer_decay: The rate of each block of a ViT over that of the next.
         stretch: The length of every schedule over the length of the run.
+        fused: Use PyTorch's fused Adam, which saves a tenth of a small model's step.
     """
 
     name: Literal["adam", "adamw", "sgd"] = "adamw"
@@ -58,6 +59,7 @@ class Optimization:
     lr_scale: float = 1.0
     decoder_lr: float | None = None
     layer_decay: float = 1.0
+    fused: bool = False
 
     def __post_init__(self) -> None:
         for option, value in vars(self).items():
@@ -98,7 +100,8 @@ class Optimization:
         if groups and self.name == "sgd":
             parts.append(torch.optim.SGD(groups, momentum=self.momentum, nesterov=self.nesterov))
         elif groups:
-            parts.append((torch.optim.AdamW if self.name == "adamw" else torch.optim.Adam)(groups))
+            adam = torch.optim.AdamW if self.name == "adamw" else torch.optim.Adam
+            parts.append(adam(groups, fused=self.fused or None))
         if points:
             group = {"params": points, "part": "manifold", "decays": False}
             parts.append(load_geoopt().optim.RiemannianAdam([group], stabilize=10))

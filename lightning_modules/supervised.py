@@ -14,10 +14,11 @@ from heads import Calibration, Hierarchy, InputError
 from heads._support.task_data import Source, TaskData
 from heads.calibration.paths import Among, flat_tree
 from heads.geometry.precision import at_least_float32, no_autocast
-from lightning_modules import ranks, warm_start
+from lightning_modules import warm_start
 from lightning_modules.answers.calibrated import Calibrated, fingerprint
 from lightning_modules.answers.decisions import Answering
 from lightning_modules.answers.held_out import Tally
+from lightning_modules.embedding import Standardize, dropped, embedding, widths
 from lightning_modules.losses import HeadLoss
 from lightning_modules.metrics import summarize
 from lightning_modules.task import Task, our_data
@@ -33,8 +34,8 @@ class Supervised(Task):
         head: A name from `horolab heads`, or the import path of your own head.
         head_options: The head's options, such as `curvature` or `init`.
         dim: The embedding size. Null gives the head the backbone's own features.
-        hidden: The width of a ReLU layer in front of the linear map. A frozen backbone's features
-            need one to fit into a low `dim`.
+        hidden: The widths of layers with batch norm and ReLU in front of the linear map, as in [256, 256].
+            A frozen backbone's features need them to fit into a low `dim`. A bare number has no batch norm.
         freeze_backbone: Train only the linear map and the head.
         max_scores: The most scores (targets times classes) that the loss keeps at a time. Past it
             the loss goes in chunks, which the backward pass recomputes.
@@ -66,7 +67,7 @@ class Supervised(Task):
         max_scores: int = 2**27,
         hierarchy: dict[str, Any] | None = None,
         class_weights: list[float] | None = None,
-        hidden: int | None = None,
+        hidden: int | list[int] | None = None,
         dropout: float = 0.0,
         keep_head: bool = False,
         level_weight: float = 0.0,
@@ -80,7 +81,7 @@ class Supervised(Task):
         self.hparams.pop("keep_head", None)  # Like init_from, it only says how a run starts.
         if dim is not None and dim < 1:
             raise InputError(f"model.dim is {dim}; it must be at least 1, or null.")
-        if hidden is not None and (hidden < 1 or dim is None):
+        if hidden is not None and (min(widths(hidden), default=0) < 1 or dim is None):
             raise InputError(f"model.hidden is {hidden}; it must be at least 1, and needs a model.dim.")
         for option, share in {"dropout": dropout, "label_smoothing": label_smoothing}.items():
             if not 0 <= share < 1:
@@ -111,11 +112,7 @@ class Supervised(Task):
         self.backbone = backbone
         if self.hparams["standardize"]:
             self.standardize = Standardize(width)
-        self.embedding: nn.Module
-        if hidden := self.hparams["hidden"]:
-            self.embedding = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, dim))
-        else:
-            self.embedding = nn.Identity() if dim is None else nn.Linear(width, dim)
+        self.embedding = nn.Identity() if dim is None else embedding(width, self.hparams["hidden"], dim)
         if dim is not None and self.hparams["kaiming_init"]:
             nn.init.kaiming_normal_([*self.embedding.modules()][-1].get_parameter("weight"))
         self.head = heads.create(head, dim or width, len(self.classes), self.tree, **options)
@@ -142,7 +139,9 @@ class Supervised(Task):
         with no_autocast(features):
             features = self.standardize(at_least_float32(features))
             if self.dropout and self.training:
-                features = nn.functional.dropout(features, self.dropout)
+                features = dropped(features, self.dropout)
+            if isinstance(self.embedding, nn.Sequential):  # Batch norm takes rows.
+                return self.embedding(features.flatten(0, -2)).unflatten(0, features.shape[:-1])
             return self.embedding(features)
 
     def over_flips(self, embed: Callable[[bool], Tensor]) -> Tensor:
@@ -337,28 +336,3 @@ class Supervised(Task):
                 "The checkpoint was trained with another label tree than this run has.\n"
                 "Restore the tree file, or start a new run with another RUN (--run)."
             )
-
-
-class Standardize(nn.Module):
-    """Centres features, and divides them all by one deviation. The first training batch sets both.
-
-    A deviation for each channel, as in batch norm, would raise the noise of rarely active channels.
-    """
-
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("deviation", torch.zeros(()))
-        self._is_set = False  # Spares a GPU the wait for a look at `deviation` in every step.
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.training and not self._is_set:
-            if not self.deviation:
-                rows = features.detach().flatten(0, -2)
-                self.mean.copy_(ranks.stack(rows.mean(0)).mean(0))
-                self.deviation.copy_(ranks.stack((rows - self.mean).square().mean()).mean().sqrt())
-            self._is_set = True
-        return (features - self.mean) / self.deviation.where(self.deviation > 0, 1)

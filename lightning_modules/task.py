@@ -69,14 +69,16 @@ class Task(lightning.LightningModule):
         self.scores: dict[str, Any] = {}
         self.scored_step: int | None = None
         self.final_stage: FinalStage | None = None
+        self.round: tuple[int, int] | None = None
+        """The steps that the schedule spans just now, if it runs several times."""
         self.feature_norms = torch.zeros(0)
         """The norms of some of the head's latest inputs, for logs and for explaining a non-finite loss."""
 
     @property
     def progress(self) -> float:
         """The share of the schedule's optimiser steps that is done. The final stage has its own."""
-        first = self.final_stage.step if self.final_stage else 0
-        return min((self.global_step - first) / (self.total_steps - first), 1.0)
+        first, last = self.round or (self.final_stage.step if self.final_stage else 0, self.total_steps)
+        return min((self.global_step - first) / (last - first), 1.0)
 
     @property
     def lr(self) -> float:
@@ -186,12 +188,11 @@ class Task(lightning.LightningModule):
         """Log a training step under the names that every task uses."""
         rows = features.detach().flatten(0, -2)
         self.feature_norms = rows[:: max(len(rows) // 4096, 1)].float().norm(dim=-1)
-        self.log("train/loss", loss)
-        # Logging a term costs about as much as a head, so the others wait for a step that is written.
+        # Logging a term costs about as much as a head, so it waits for a step that is written.
         interval = max(self.trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
         if self.global_step and (self.global_step + 1) % interval:
             return
-        terms["lr"] = self.optimization.lr * self.optimization.lr_factor(self.progress)
+        terms |= {"loss": loss, "lr": self.optimization.lr * self.optimization.lr_factor(self.progress)}
         if self.trainer.lr_scheduler_configs:
             terms["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         if len(rows):

@@ -1,6 +1,6 @@
 """The studies behind docs/results.md that no sweep can express.
 
-python -m experiments.benchmarks.studies {photos,answers,unknown,continuation} --help
+python -m experiments.benchmarks.studies {photos,answers,unknown,continuation,figure_2} --help
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from lightning.pytorch.plugins import Precision
 from torch import Tensor
 
 from datamodules import DataModule
+from experiments.benchmarks.figure_2 import figure_2
 from experiments.benchmarks.measure import Row, print_table
 from experiments.benchmarks.own_photos import photos
 from experiments.probing import ProbeData, probe
@@ -207,4 +208,4 @@ def _interval(values: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
-    auto_cli([photos, answers, unknown, continuation])
+    auto_cli([photos, answers, unknown, continuation, figure_2])

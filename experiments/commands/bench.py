@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from experiments.benchmarks import head_costs, lidar_steps, own_photos, paper_runs, scale, steps
+from experiments.benchmarks import head_costs, lidar_steps, low_dim, own_photos, paper_runs, scale, steps
 from experiments.config.options import listed
 from heads._support.errors import InputError, unknown
 
@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[torch.device], None]] = {
     "heads": head_costs.losses,
     "hmsn": steps.hmsn,
     "launches": paper_runs.launches,
+    "low_dim": low_dim.overhead,
     "memory": paper_runs.memory,
     "mixing": lidar_steps.mixing,
     "photos": own_photos.training,

@@ -1,5 +1,6 @@
 """Run a YAML grid of heads, dims, options and seeds, and report it."""
 
+from dataclasses import replace
 from typing import Any
 
 from experiments.sweeps.command import sweep
@@ -9,6 +10,7 @@ from experiments.sweeps.grid import Sweep
 def main(
     file: str,
     *,
+    recipe: str | None = None,
     index: int | None = None,
     cells: bool = False,
     folder: str | None = None,
@@ -25,12 +27,14 @@ def main(
 
     Args:
         file: A sweep file, or the name of a shipped one; `horolab recipes --sweeps true` lists those.
+        recipe: Another recipe or config file than the sweep's own.
         index: Run only this cell, counted from 0, such as $SLURM_ARRAY_TASK_ID.
         cells: List the cells with their indices, and run nothing.
         folder: Where the runs and the report go. By default runs/NAME-DATA.
         jobs: Cells at a time. By default one, or one per core for a frozen backbone on the CPU.
     """
     grid = Sweep.read(file)
+    grid = replace(grid, recipe=recipe or grid.recipe)
     if not cells:
         return sweep(grid, file, fit_options, index, folder, jobs)
     for number, cell in enumerate(grid.cells(fit_options)):

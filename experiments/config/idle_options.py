@@ -38,6 +38,7 @@ def _of_the_optimizer(options: Config) -> Iterator[Rule]:
     is_steady = is_constant and own["final_weight_decay"] is None and "model.momentum" not in options
     for applies, names, reason in (
         (own["name"] != "sgd", "nesterov momentum", f"with {own['name']}; it is for sgd"),
+        (own["name"] == "sgd", "fused", "with sgd"),
         (not own["warmup"], "start_factor", "without a warmup"),
         (is_constant, "final_factor", "with a constant schedule"),
         (is_steady, "stretch", "with a constant schedule"),

@@ -63,6 +63,8 @@ class Schema:
         if issubclass(task, Classification):
             cached = "Compute a frozen backbone's features once, without augmentation, and train on those."
             add("--keep_features", type=bool, default=True, help=cached)
+            rounds = "Stop once twice the steps add less than this to the top-1 of held-out training images."
+            add("--min_gain", type=float | None, help=rounds)
         for group, cls in {"model": task, "data": data, "trainer": Trainer}.items():
             parser.add_lightning_class_args(cls, group)
         parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})

@@ -1,8 +1,8 @@
 # Figures as the two papers print them, in percent or, for AHC, in tree edges. None was measured here.
-datasets:
-  cifar10: {classes: 10, training_samples: 50000}
-  cifar100: {classes: 100, training_samples: 50000}
-  cub200: {classes: 200, training_samples: 5994}
+datasets:  # as environment.json describes them; `tree_shape` is that of the trees of Berg et al.
+  cifar10: {classes: 10, training_samples: 50000, tree_shape: 371c7e93b9d342f6}
+  cifar100: {classes: 100, training_samples: 50000, tree_shape: 80d0c026fc483adb}
+  cub200: {classes: 200, training_samples: 5994, tree_shape: 70970c5a0fc9cf85}
   imagenet: {classes: 1000, training_samples: 1281167}
 
 methods:  # the options that make a paper's row out of its recipe

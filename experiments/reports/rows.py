@@ -17,6 +17,7 @@ from experiments.runs.folder import TUNING, Run
 from experiments.runs.identity import experiment
 from experiments.runs.record import described_data, first_places
 from heads._support.errors import InputError, some
+from lightning_modules.metrics import CURVE, STILL_IMPROVING
 
 RATES = [f"model.optimizer.{name}" for name in ("lr", "backbone_lr", "head_lr", "manifold_lr", "lr_scale")]
 INIT = "model.head_options.init"
@@ -34,6 +35,8 @@ class Result:
         options: Its dotted options that are not at their default, without the seed.
         scores: The numbers of its metrics.json, and the figures of its probes.
         data: The size of its dataset and a digest of its labels, if the run recorded them.
+        curve: Its held-out scores after each round, if it trained in rounds.
+        was_cut: Whether those were still improving when it reached its limit.
     """
 
     run: Run
@@ -41,6 +44,8 @@ class Result:
     options: Config
     scores: dict[str, float]
     data: dict[str, Any]
+    curve: list[dict[str, Any]]
+    was_cut: bool
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,10 @@ class Row:
         if value is None and option not in self.options:
             return ""
         return value if isinstance(value, str) else json.dumps(value, default=str)
+
+    @property
+    def was_cut(self) -> bool:
+        return any(result.was_cut for result in self.results)
 
     def values(self, score: str) -> list[float]:
         return [result.scores[score] for result in self.results if score in result.scores]
@@ -114,11 +123,14 @@ def gather(runs: list[Run], defaults_of: Callable[[str], Config]) -> list[Row]:
 
 
 def _read(run: Run, defaults_of: Callable[[str], Config], probes: dict[str, float]) -> Result:
-    config = run.trained_config()
+    config, metrics = run.trained_config(), run.metrics()
     options = {"task": config["task"], **experiment(config, defaults_of(config["task"]))}
-    scores = {name: value for name, value in run.metrics().items() if type(value) in (int, float)}
+    scores = {name: value for name, value in metrics.items() if type(value) in (int, float)}
     options.pop("seed_everything", None)
-    return Result(run, config.get("seed_everything", 0), options, scores | probes, described_data(run))
+    rounds = metrics.get(CURVE, []), metrics.get(STILL_IMPROVING, False)
+    return Result(
+        run, config.get("seed_everything", 0), options, scores | probes, described_data(run), *rounds
+    )
 
 
 def _probe_scores(runs: list[Run]) -> dict[Run, dict[str, float]]:

@@ -10,14 +10,15 @@ from experiments.config.options import Config
 from experiments.config.recipes import read
 from experiments.reports.differences import LEVEL, difference
 from experiments.reports.rows import CONTENTS, INIT, RATES, Row
-from experiments.reports.wording import TASKS, words
+from experiments.reports.wording import TASKS, head_names, without_folders, words
 from experiments.runs.identity import experiment
 from experiments.runs.planning import Planner
 from lightning_modules.metrics import LOWER_IS_BETTER, MAIN_SCORES
 
 HEAD, DIM = "model.head", "model.dim"
-_OF_THE_HEAD = (HEAD, "model.standardize", *RATES)
-"""Its options, the scaling of its input and the rates count as part of a head."""
+_OF_THE_HEAD = (HEAD, *RATES)
+"""Its options and the rates count as part of a head."""
+CUT = "†"
 _CURVED = ("horosphere", "horosphere_scaled")
 """The heads that differ from a linear one in nothing but their geometry, and can start from the tree."""
 _FREE = {"task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"}
@@ -33,7 +34,9 @@ class Section:
         scores: Those that are shown. The first is plotted.
         differences: Each row's from its baseline, in the first score and in the specificity: heads of
             equal top-1 can differ in how often they decline.
-        published: Each row's figures in the papers, if it used their dataset and recipe.
+        published: Each row's figures in the papers, if it used their dataset, tree and recipe.
+        names: What the tables call each head.
+        lines: The rows by a label and then by their dim.
     """
 
     def __init__(self, rows: list[Row], asked: Sequence[str], baseline: str | None, planner: Planner) -> None:
@@ -50,6 +53,10 @@ class Section:
         }
         self.is_ranked = len(rows) > 1 and "specificity" in self.differences
         self.published = [_published(row, planner) for row in self.rows]
+        heads = [row.text(HEAD) for row in rows]
+        self.names = dict(zip(heads, head_names(heads), strict=True))
+        self.lines = self._lines() if self.scores else {}
+        self.dims = sorted({dim for line in self.lines.values() for dim in line})
 
     def title(self, for_paper: bool = False) -> str:
         row = self.rows[0]
@@ -75,8 +82,9 @@ class Section:
         """What stands under the table."""
         found = [d for column in self.differences.values() for d in column if d]
         yield "Scores are the mean ± the standard deviation over seeds."
+        yield from self.cut_note()
         if for_paper and found:
-            yield f"Differences are from the {Path(str(self.baseline)).name} head."
+            yield f"Differences are from the {self.names[str(self.baseline)]} head."
         if self.is_ranked:
             yield (
                 "Specificity is that of answers which are right 95% of the time: 1 if each is a class, 0 if "
@@ -93,6 +101,27 @@ class Section:
         yield from (f"Published, not measured here: {source}." for source in sorted(cited))
         if self.scores and not for_paper:
             yield from self._effects(self.scores[0])
+
+    def cut_note(self) -> Iterator[str]:
+        if any(row.was_cut for row in self.rows):
+            yield f"{CUT} Still improving on held-out samples when a run reached its limit of steps."
+
+    def _lines(self) -> dict[str, dict[int, Row]]:
+        """Rates that were tuned for each dim do not break a line, nor do options that a head always has."""
+        rows = [row for row in self.rows if row[DIM] and row.values(self.scores[0])]
+        are_tuned = len({row.apart_from(*RATES) for row in rows}) == len(rows)
+        options = [key for key in self.varying if key not in (HEAD, DIM, *(RATES if are_tuned else ()))]
+        texts = {key: without_folders([row.text(key) for row in rows]) for key in options}
+        lines: dict[str, dict[int, Row]] = {}
+        for place, row in enumerate(rows):
+            alike = [other for other in rows if other[HEAD] == row[HEAD]]
+            marks = [
+                f"{self.varying[key]}={texts[key][place]}"
+                for key in options
+                if row.text(key) and not (key.startswith(HEAD) and len({r.text(key) for r in alike}) == 1)
+            ]
+            lines.setdefault(", ".join([self.names[row.text(HEAD)], *marks]), {})[row[DIM]] = row
+        return lines
 
     def _effects(self, score: str) -> Iterator[str]:
         """What the tree adds to the baseline, and what the curvature adds to that."""
@@ -122,7 +151,7 @@ class Section:
 
 
 def _published(row: Row, planner: Planner) -> dict[str, tuple[str, str]]:
-    """For each score, the figure and its source. A dataset is known by its layout, classes and size."""
+    """For each score, the figure and its source. A dataset is known by its layout, size, classes and tree."""
     papers, found, dim = _papers(), {}, row[DIM]
     data = {option: row[option] for option in ("data.root", "data.dataset")}
     for table, (method, options) in product(papers["tables"], papers["methods"].items()):

@@ -9,11 +9,19 @@ from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from datamodules.summary import printable
 from experiments.reports.rows import Row
-from experiments.reports.sections import Section
+from experiments.reports.sections import CUT, HEAD, Section
 from experiments.reports.wording import heading, number_format, score_heading, without_folders, words
+from lightning_modules.metrics import LOWER_IS_BETTER, STILL_IMPROVING
 
 # LaTeX's default font has other signs in the places of these three.
 _LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
+_LATEX["†"] = r"\dag{}"
+Cells = list[list[str]]
+"""The header, and then the rows."""
+
+
+class _Best(str):
+    """A cell that is set in bold."""
 
 
 def as_text(section: Section) -> str:
@@ -22,22 +30,56 @@ def as_text(section: Section) -> str:
 
 
 def as_markdown(section: Section) -> str:
-    cells = [list(map(_inert, row)) for row in _cells(section)]
-    table = tabulate(cells, "firstrow", "github", disable_numparse=True)
-    return "\n\n".join([f"## {_inert(section.title())}", table, *map(_inert, section.notes())])
+    parts = [f"## {_inert(section.title())}"]
+    for cells, notes in _tables(section, for_paper=False):
+        rows = [[f"**{_inert(c)}**" if isinstance(c, _Best) else _inert(c) for c in row] for row in cells]
+        parts += [tabulate(rows, "firstrow", "github", disable_numparse=True), *map(_inert, notes)]
+    return "\n\n".join(parts)
 
 
 def as_latex(section: Section) -> str:
-    caption = _tex(" ".join([f"{section.title(for_paper=True)}.", *section.notes(for_paper=True)]))
-    headings, *rows = _cells(section, for_paper=True)
+    title = f"{section.title(for_paper=True)}."
+    return "\n\n".join(_latex(cells, [title, *notes]) for cells, notes in _tables(section, for_paper=True))
+
+
+def _latex(cells: Cells, caption: list[str]) -> str:
+    headings, *rows = cells
     # Two short lines in place of a long one let the table fit the page.
     stacks = (r"\\".join(map(_tex, textwrap.wrap(text, 13, break_long_words=False))) for text in headings)
     head = " & ".join(rf"\shortstack{{{stack}}}" for stack in stacks) + r" \\"
-    body = (" & ".join(map(_tex, row)) + r" \\" for row in rows)
+    body = (
+        " & ".join(rf"\textbf{{{_tex(c)}}}" if isinstance(c, _Best) else _tex(c) for c in row) + r" \\"
+        for row in rows
+    )
     opening = rf"\begin{{tabular}}{{l{'c' * (len(headings) - 1)}}}"
     table = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     style = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"
-    return "\n".join([r"\begin{table}", style, *table, rf"\caption{{{caption}}}", r"\end{table}"])
+    return "\n".join(
+        [r"\begin{table}", style, *table, rf"\caption{{{_tex(' '.join(caption))}}}", r"\end{table}"]
+    )
+
+
+def _tables(section: Section, for_paper: bool) -> Iterator[tuple[Cells, list[str]]]:
+    """Heads against dims for the first two scores, and then every row in full. Each comes with its notes."""
+    for score in section.scores[:2] if len(section.lines) > 1 else ():
+        name = score_heading(score, for_paper=True)
+        note = f"{name}: the mean ± the standard deviation over seeds. The best mean of each dim is in bold."
+        yield _across_dims(section, score), [note, *section.cut_note()]
+    yield _cells(section, for_paper), list(section.notes(for_paper))
+
+
+def _across_dims(section: Section, score: str) -> Cells:
+    columns, choose = [["Head", *section.lines]], min if score in LOWER_IS_BETTER else max
+    for dim in section.dims:
+        rows = [line.get(dim) for line in section.lines.values()]
+        means = [row.statistics(score)[0] if row else None for row in rows]
+        best = choose((mean for mean in means if mean is not None), default=None)
+        texts = [_score(row, score) if row else "" for row in rows]
+        marked = (
+            _Best(text) if text and mean == best else text for text, mean in zip(texts, means, strict=True)
+        )
+        columns.append([f"dim {dim}", *marked])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def as_records(section: Section) -> Iterator[dict[str, Any]]:
@@ -46,6 +88,7 @@ def as_records(section: Section) -> Iterator[dict[str, Any]]:
     for place, (row, figures) in enumerate(zip(section.rows, section.published, strict=True)):
         record = {"data": section.title(), "seeds": len(row.results)}
         record |= {key: row[key] if type(row[key]) is int else row.text(key) for key in section.varying}
+        record |= {STILL_IMPROVING: row.was_cut} if any(other.was_cut for other in section.rows) else {}
         for score in section.scores:
             values = (*row.statistics(score), *figures.get(score, ()))
             for part, value in zip(("mean", "std", "seeds", "published"), values, strict=False):
@@ -61,8 +104,8 @@ def as_records(section: Section) -> Iterator[dict[str, Any]]:
         yield record
 
 
-def _cells(section: Section, for_paper: bool = False) -> list[list[str]]:
-    """The header and the rows. A paper gets words for keys, and no ranks, verdicts or absolute paths."""
+def _cells(section: Section, for_paper: bool = False) -> Cells:
+    """A paper gets words for keys, and no ranks, verdicts or absolute paths."""
     columns = [
         [in_words, *without_folders(cells)] if for_paper else [key, *cells]
         for key, in_words, cells in _columns(section)
@@ -75,11 +118,8 @@ def _columns(section: Section) -> Iterator[tuple[str, str, list[str]]]:
     """Each one's key, its heading in a paper if it belongs there, and its cells."""
     for option, name in section.varying.items():
         weighted = option.partition("data.class_weights.")[2]
-        yield (
-            name,
-            f"Weight of {weighted}" if weighted else heading(name),
-            [r.text(option) for r in section.rows],
-        )
+        texts = [section.names[r.text(HEAD)] if option == HEAD else r.text(option) for r in section.rows]
+        yield name, f"Weight of {weighted}" if weighted else heading(name), texts
     yield "seeds", "Seeds", [str(len(row.results)) for row in section.rows]
     for score in section.scores:
         yield score_heading(score), score_heading(score, True), [_score(row, score) for row in section.rows]
@@ -100,7 +140,7 @@ def _columns(section: Section) -> Iterator[tuple[str, str, list[str]]]:
 def _score(row: Row, score: str) -> str:
     *values, seeds = row.statistics(score)
     text = " ± ".join(format(value, number_format(score)) for value in values if value is not None)
-    return f"{text} (n={seeds})" if 0 < seeds < len(row.results) else text
+    return text + f" (n={seeds})" * (0 < seeds < len(row.results)) + f" {CUT}" * (row.was_cut and seeds > 0)
 
 
 def _tex(text: str) -> str:

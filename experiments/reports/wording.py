@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 TASKS = {
@@ -39,6 +40,13 @@ def heading(key: str) -> str:
 def score_heading(score: str, for_paper: bool = False) -> str:
     name, percent = (heading(score), " (%)") if for_paper else (score, " %")
     return name + percent if unit(score) == 100 else name
+
+
+def head_names(heads: list[str]) -> list[str]:
+    """A user's own head goes by its class's name, unless another has the same."""
+    short = {head: re.split(r"[:.]", head)[-1] for head in heads}
+    shared = Counter(short.values())
+    return without_folders([short[head] if shared[short[head]] == 1 else head for head in heads])
 
 
 def without_folders(values: list[str]) -> list[str]:

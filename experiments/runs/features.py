@@ -104,7 +104,7 @@ class FrozenEncoder:
         transform, batches = evaluation_transform(self.data.preprocessing), self._batches(rows)
         threads = self.data.workers or (torch.get_num_threads() if self.on_cpu else spare_cores())
         decoded = read_ahead(lambda row: transform(images.image(int(row))), batches, threads)
-        title = f"Computing the features of {len(rows):,} images"
+        title = f"Computing the features of {len(rows):,} {self.data.sample}s"
         return map(torch.stack, with_progress(decoded, len(batches), title))
 
     def _cached(self, name: str, images: ImageSet, compute: Callable[[np.ndarray], Iterable[Tensor]]) -> Rows:

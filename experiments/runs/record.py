@@ -18,6 +18,7 @@ from experiments.backups import stored_in, write_with_backup
 from experiments.config.options import Config
 from experiments.runs.folder import Run
 from experiments.runs.identity import places
+from heads import Hierarchy
 from heads._support.errors import InputError, some
 from lightning_modules import migrate
 
@@ -87,7 +88,17 @@ def describe_data(data: DataModule) -> dict[str, Any]:
         "classes": len(data.classes),
         "training_samples": count,
         "labels_digest": hashlib.sha256(labels.encode()).hexdigest()[:16],
+        "tree_shape": data.tree and tree_shape(Hierarchy.from_dict(data.tree)),
     }
+
+
+def tree_shape(tree: Hierarchy) -> str:
+    """Equal for trees whose groups hold the same classes, whatever their names and order in a file."""
+    below = defaultdict(list)
+    for leaf in range(len(tree.classes)):
+        for node in tree.path(leaf):
+            below[node].append(leaf)
+    return hashlib.sha256(repr(sorted(below.values())).encode()).hexdigest()[:16]
 
 
 def described_data(run: Run) -> dict[str, Any]:

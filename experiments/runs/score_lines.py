@@ -16,6 +16,7 @@ from lightning_modules.answers.figures import (
     levels_in,
     worst_first,
 )
+from lightning_modules.metrics import CURVE, STILL_IMPROVING
 
 HELD_OUT = "The scores come from samples that were held out until the last stage of training."
 MOST_CLASSES, SOME_CLASSES = 20, 8
@@ -25,6 +26,7 @@ MOST_CLASSES, SOME_CLASSES = 20, 8
 def format_scores(scores: dict[str, Any]) -> str:
     """One line a score, and then what a calibrated model's answers are like."""
     plain = {name: value for name, value in scores.items() if not is_about_answers(name)}
+    curve, is_unfinished = plain.pop(CURVE, None), plain.pop(STILL_IMPROVING, False)
     width = max(map(len, plain), default=0) + 2
     lines = []
     for name, value in sorted(plain.items(), key=lambda item: isinstance(item[1], dict)):
@@ -34,6 +36,11 @@ def format_scores(scores: dict[str, Any]) -> str:
             lines.append(_paragraph(label, pairs, len(label)))
         else:
             lines.append(f"{label}{value:.4f}" if isinstance(value, int | float) else f"{label}{value}")
+    if curve:
+        points = (f"{point['top1']:.1%} at {point['step']:,}" for point in curve)
+        lines.append(_paragraph("Top-1 on held-out training samples, by step: ", points))
+    if is_unfinished:
+        lines.append("The run was still improving at its limit, which --trainer.max_epochs raises.")
     return "\n".join([*lines, *(_answers(scores) if "calibrated_on" in scores else [])])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock
 from lightning import Trainer
 
@@ -13,7 +14,7 @@ from datamodules import ClassificationData, DataModule
 from datamodules.dense import DenseData
 from datamodules.encoded import EncodedData
 from datamodules.holding_out import HoldingOut
-from datamodules.holdout import LEARNED
+from datamodules.holdout import LEARNED, divide
 from datamodules.images import ImageSet
 from datamodules.images.similar import similar_groups
 from datamodules.rows import Rows
@@ -29,9 +30,13 @@ from experiments.runs.trained import SPLITTING, inherited_digests
 from experiments.runs.tuning import FrozenStart, choose_blocks, fit_head
 from heads._support.errors import InputError
 from lightning_modules.callbacks.checkpointing import KeepBest
+from lightning_modules.callbacks.rounds import Rounds
 from lightning_modules.callbacks.watching import Watcher
 from lightning_modules.checkpoints import read_checkpoint
 from lightning_modules.task import FinalStage
+
+WATCHED_SHARE, MOST_WATCHED = 0.2, 4000
+"""How many training samples tell a run with ``min_gain`` when to stop."""
 
 
 class Stages:
@@ -83,12 +88,28 @@ class Stages:
         """The run's scores."""
         if self.final:
             return self._on_all(self.final, self.plan.checkpoint)
-        self._without_held_out()
+        rounds = self._rounds()
+        self._without_held_out(rounds)
+        scores = rounds.results() if rounds else {}
         if not self.data.final_share:
-            return self.task.results()
+            return self.task.results() | scores
         if self.start.undo_unless_better(self.task):
             self.trainer.validate(self.task, datamodule=self._served(), verbose=False)
-        return self._on_all(FinalStage(self.trainer.global_step, self._length(), self.task.results()), None)
+        stage = FinalStage(self.trainer.global_step, self._length(), self.task.results() | scores)
+        return self._on_all(stage, None)
+
+    def _rounds(self) -> Rounds | None:
+        """With ``min_gain``: a share of each class, in whole groups, tells when to stop."""
+        if (min_gain := self.plan.config.get("min_gain")) is None:
+            return None
+        if not (items := self.data.listed("train")):
+            raise InputError("min_gain needs a DataModule that lists its samples. Give --min_gain null.")
+        files, labels, groups = zip(*((i.file, i.label, i.group or i.file) for i in items), strict=True)
+        share, coarse = min(WATCHED_SHARE, MOST_WATCHED / len(items)), set(self.data.coarse_labels.values())
+        is_held_out = torch.zeros(len(items), dtype=torch.bool)
+        # Its own seed, since the first seed's samples may have been drawn as the validation split.
+        is_held_out[divide(files, share, labels, groups, seed=1, coarse=coarse)["val"]] = True
+        return Rounds(min_gain, is_held_out)
 
     def _check_continuation(self, origin: Run | None) -> None:
         changes = data_changes(origin, self.data) if origin else []
@@ -130,8 +151,9 @@ class Stages:
             and "val" not in self.data.split_sizes()
         )
 
-    def _without_held_out(self) -> None:
+    def _without_held_out(self, rounds: Rounds | None) -> None:
         task, data, trainer = self.task, self.data, self.trainer
+        trainer.callbacks[:0] = [rounds] if rounds else []  # type: ignore[attr-defined]
         if self._lacks_val():
             say(f"Too few {data.sample}s are new to this model to be held out. Use `horolab calibrate`.")
             trainer.limit_val_batches = 0
@@ -143,6 +165,7 @@ class Stages:
         trainer.fit(
             task.train(), datamodule=self._served(), ckpt_path=self.plan.checkpoint, weights_only=True
         )
+        task.round = None
         if task.scored_step != trainer.global_step and data.classes and trainer.limit_val_batches:
             self._validate_last()
 
@@ -162,7 +185,7 @@ class Stages:
         trainer.callbacks = [  # type: ignore[attr-defined]
             callback
             for callback in trainer.callbacks  # type: ignore[attr-defined]
-            if not (isinstance(callback, Watcher | KeepBest) or getattr(callback, "monitor", None))
+            if not (isinstance(callback, Watcher | KeepBest | Rounds) or getattr(callback, "monitor", None))
         ]  # These go by validation scores.
         trainer.limit_val_batches, task.carries_calibration = 0, True
         trainer.fit(task.train(), datamodule=self._served(), ckpt_path=checkpoint, weights_only=True)

@@ -28,24 +28,26 @@ HEAD_BATCH, HEAD_STEPS, HEAD_PASSES = 256, 600, 12
 def choose_blocks(task: Classification, data: ClassificationData, trainer: Trainer, is_auto: bool) -> None:
     """Say how long the run will take and, if ``is_auto``, tune no more blocks than its budget allows."""
     wanted, photos = task.tuned_blocks or 0, len(data.found.train)
-    encoding, tuning, token_bytes = _costs(task, data, trainer)
-    visits = _visits(data, trainer)
+    encoding, tuning, token_bytes = costs(task, data, trainer)
+    seen = visits(data, trainer)
     count, reason = wanted, ""
     if is_auto and not wanted:
         reason = "this backbone is neither a plain ViT nor a ResNet"
     elif is_auto and photos * token_bytes > room() / 2:
         count, reason = 0, f"their cache would take {photos * token_bytes / 1e9:.1f} GB"
     elif is_auto and trainer.world_size == 1:  # Ranks that each went by their own clock could disagree.
-        while count and visits * tuning * count / wanted > 60 * MOST_MINUTES:
-            count, reason = count // 2, f"{wanted} would take about {_minutes(visits * tuning)}"
+        while count and seen * tuning * count / wanted > 60 * MOST_MINUTES:
+            count, reason = count // 2, f"{wanted} would take about {in_minutes(seen * tuning)}"
     task.tune(count)
     if reason:
         plan = (
             f"Tuning only the last {count} of the backbone's blocks" if count else "The backbone stays frozen"
         )
         say(f"{plan}, since {reason}." + f" --model.tuned_blocks {wanted} overrides that." * bool(wanted))
-    tuned = f", and {_minutes(visits * tuning * count / wanted)} to tune" if count else ""
-    say(f"It will take about {_minutes(photos * encoding)} to encode the photos that are not cached{tuned}.")
+    tuned = f", and {in_minutes(seen * tuning * count / wanted)} to tune" if count else ""
+    say(
+        f"It will take about {in_minutes(photos * encoding)} to encode the photos that are not cached{tuned}."
+    )
 
 
 def fit_head(task: Classification, features: Rows, labels: np.ndarray) -> None:
@@ -107,7 +109,7 @@ class FrozenStart(Callback):
         self.weights, self.top1 = state_dict["weights"], state_dict["top1"]
 
 
-def _costs(task: Classification, data: ClassificationData, trainer: Trainer) -> tuple[float, float, int]:
+def costs(task: Classification, data: ClassificationData, trainer: Trainer) -> tuple[float, float, int]:
     """For one photo: the seconds to encode it and to train on it, and the bytes of its tokens."""
     side, task = data.preprocessing["image_size"], task.to(trainer.strategy.root_device)
     backbone: Any = task.backbone.eval()
@@ -131,7 +133,7 @@ def _costs(task: Classification, data: ClassificationData, trainer: Trainer) -> 
         return encoding, 3.3 * seconds(lambda: backbone.top(tokens)), 2 * tokens[0].numel()
 
 
-def _visits(data: ClassificationData, trainer: Trainer) -> float:
+def visits(data: ClassificationData, trainer: Trainer) -> float:
     """About how many samples the run will train on."""
     held = data.val_fraction if data.final_share or data.found.val is None else 0.0
     epoch = max(
@@ -150,5 +152,5 @@ def _batches(count: int, seed: int) -> Iterator[np.ndarray]:
         waiting = waiting[HEAD_BATCH:]
 
 
-def _minutes(seconds: float) -> str:
+def in_minutes(seconds: float) -> str:
     return "a minute" if seconds < 90 else f"{seconds / 60:,.0f} minutes"

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -21,6 +22,7 @@ from experiments.runs.folder import TUNING, Run
 from experiments.runs.planning import Plan, Planner
 from experiments.runs.terminal import is_first_rank, quiet, say
 from experiments.runs.training import build, confirm_finished, train
+from experiments.sweeps.duration import estimate
 from experiments.sweeps.grid import Cell, Sweep
 from experiments.sweeps.tuning import Tuning
 from experiments.sweeps.workers import Workers
@@ -57,7 +59,7 @@ class Sweeping:
             raise InputError(
                 "A sweep with `tune` needs one process per cell: start it without srun or torchrun."
             )
-        brief = first.caches_features and not first.tunes_blocks
+        self.is_brief = brief = first.caches_features and not first.tunes_blocks
         suited = min(usable_cores(), MOST_WORKERS) if brief and not has_gpu() else 1
         self.jobs = min(jobs or suited, len(self.cells)) or 1
         self.quiet = brief or self.jobs > 1
@@ -73,9 +75,27 @@ class Sweeping:
         tuning = f", and at least {3 * len(self.cells)} more to tune them" if self.sweep.tune else ""
         say(*self.outcome.notes, f"{count} runs in {self.folder}{tuning}; {self.jobs} at a time.")
         with self.workers.passing_on_signals(), ThreadPoolExecutor(self.jobs) as pool:
+            self._estimate()
             for runs in pool.map(self._cell, self.cells):
                 self.outcome.runs += runs
         return self.outcome
+
+    def _estimate(self) -> None:
+        """Of the cells that have not begun. Only runs on cached features are alike enough to tell."""
+        plans = {index: self._plan(cell) for index, cell in self.cells.items()} if self.is_brief else {}
+        if tuning := self.sweep.tune:
+            middle = tuning.values[len(tuning.values) // 2]
+            plans = {i: plans[i] for i in plans if not self._trial(self.cells[i], tuning, middle).run.begun}
+        if plans := {index: plan for index, plan in plans.items() if not plan.run.begun}:
+            cells = [
+                (plan.config["model"]["dim"] or 256, len(self.cells[i].seeds)) for i, plan in plans.items()
+            ]
+            with suppress(InputError):  # Its own run reports it.
+                say(
+                    self.workers.call(
+                        estimate, next(iter(plans.values())), cells, tuning, self.jobs, log=None
+                    )
+                )
 
     def _runnable(self, cells: dict[int, Cell]) -> dict[int, Cell]:
         runnable, errors, left_out = {}, {}, set()
@@ -107,6 +127,8 @@ class Sweeping:
 
     def _trial(self, cell: Cell, tuning: Tuning, value: float) -> Plan:
         changes = {tuning.option: _plain(value), "data.holdout": tuning.holdout, "pictures": False}
+        if tuning.steps and not 0 < self._plan(cell).config["trainer"]["max_steps"] < tuning.steps:
+            changes["trainer.max_steps"] = tuning.steps
         return self._plan(cell, changes, TUNING)
 
     def _cell(self, index: int) -> list[Run]:

@@ -16,16 +16,20 @@ class Tuning:
         values: Its candidates, in order.
         holdout: The share of the training split that scores them.
         score: The key of metrics.json to go by. By default the task's main score.
+        steps: The most steps of each try. By default it is as long as the runs.
     """
 
     option: str = "model.optimizer.lr_scale"
     values: list[float] = field(default_factory=lambda: [2.0**power for power in range(-6, 7)])
     holdout: float = 0.2
     score: str | None = None
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         if len(self.values) < 2 or self.values != sorted(set(self.values)):
             raise InputError(f"tune.values must be two or more rising numbers, not {self.values}.")
+        if self.steps is not None and self.steps < 1:
+            raise InputError(f"tune.steps is {self.steps}; it must be at least 1.")
 
     def choose(self, merit: Callable[[float], float]) -> float:
         """The value of the highest ``merit``, which is −inf for a diverged run. Ties go to the middle."""

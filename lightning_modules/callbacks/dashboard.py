@@ -37,8 +37,8 @@ FINAL = "val_final"
 # Left to infer them, it finds no scores when the folder is itself the run. It shows the first five of each.
 FIRST_COLUMNS = ("head", "dim", "lr", "lr_scale", "seed")
 TEXTS = ["task", "head", "head_options", "backbone", "freeze_backbone", "projector", "optimizer"]
-TEXTS += ["data", "hierarchy"]
-NUMBERS = ["dim", "hidden", "num_prototypes", "lr", "lr_scale", "backbone_lr", "head_lr", "manifold_lr"]
+TEXTS += ["data", "hierarchy", "hidden"]
+NUMBERS = ["dim", "num_prototypes", "lr", "lr_scale", "backbone_lr", "head_lr", "manifold_lr"]
 NUMBERS += ["weight_decay", "seed", "batch_size", "max_epochs", "holdout"]
 SCORES = (*MAIN_SCORES, "ahc", "ece", "accuracy", "knn_top1_untrained", "prototypes_in_use", "specificity")
 

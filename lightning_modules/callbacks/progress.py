@@ -40,7 +40,7 @@ class Meter:
             left = (now - self._started) / (done - self.first) * max(self.total - done, 0)
             text += f"  {timedelta(seconds=round(left))} left"
         if self._bar.live.is_started:
-            self._bar.update(self._row, completed=done, description=text)
+            self._bar.update(self._row, total=self.total, completed=done, description=text)
         elif now - self._printed >= SECONDS_BETWEEN_LINES:
             self._printed = now
             print(text, file=self._console.file, flush=True)
@@ -92,4 +92,5 @@ class RunProgress(ProgressBar):
             parts = [f"step {task.global_step}/{task.total_steps}"]
             parts += [] if self._loss is None else [f"loss {self._loss:.3f}"]
             parts += [f"{name} {task.scores[name]:.3f}" for name in MAIN_SCORES if name in task.scores]
+            self._meter.total = task.total_steps
             self._meter.show(task.global_step, "  ".join([*parts, *more]))

@@ -1,30 +1,36 @@
-# Two layers and the head on the cached features of a frozen ImageNet ResNet-18: seconds per run, once the
-# features are computed. `make compare` uses it. All settings are ours.
+# Two layers and the head on the cached features of a frozen DINOv2, trained until held-out images stop improving:
+# seconds at a high dim, and minutes at dim 2. `make compare` uses it. All settings are ours.
 base: _transformers
 task: classify
+min_gain: 0.01
 model:
   head: horosphere_scaled
   dim: 16
-  backbone: resnet18.a1_in1k
+  backbone: facebook/dinov2-small
   pretrained: true
   freeze_backbone: true
-  hidden: 128
-  optimizer: {name: adamw, lr: 1.0e-2, weight_decay: 0.05, warmup: 0.05}
+  standardize: true
+  dropout: 0.2
+  hidden: [256, 256]
+  optimizer: {name: adamw, lr: 3.0e-2, weight_decay: 0.05, warmup: 0.02, fused: true}
 data:
   dataset: folder
-  image_size: 128
+  image_size: auto
+  draft: true
   augmentation: none
-  batch_size: 256
-  epoch_size: 153600  # 600 steps, however many images there are
+  batch_size: 512
+  epoch_size: 10240000  # At most 20,000 steps, however many images there are.
 trainer:
   max_epochs: 1
   devices: 1
   log_every_n_steps: 50
-per_head:
-  # On features that are all positive, this head's loss silences every hidden unit within a few steps.
-  # The other heads lose several points at a low dim on standardised features.
-  busemann: {model: {standardize: true}}
-per_dataset:
-  sample: &small {data: {image_size: 64}}
-  cifar10: *small
-  cifar100: *small
+per_training:
+  cached_features: {trainer: {gradient_clip_val: null}}
+per_head:  # At dim 2, features that reach the rim of the ball are stuck there (docs/results.md).
+  horosphere: &clipped {model: {head_options: {clip: 2.0}}}
+  horosphere_mixture: *clipped
+  ideal: *clipped
+  gyroplane: *clipped
+  poincare_mlr: *clipped
+  his: *clipped
+  horosphere_scaled: {model: {head_options: {clip: 3.0}}}  # About the same place in its wider ball.

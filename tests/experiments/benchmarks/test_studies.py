@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 from scipy.stats import entropy
@@ -32,3 +34,10 @@ def test_the_study_trains_with_no_weight_on_that_class_alone(tmp_path, monkeypat
     assert [(row["Head"], row["Seed"]) for row in printed_rows(capsys.readouterr().out)] == [
         ("euclidean", "1")
     ]
+
+
+def test_figure_2_has_each_heads_surfaces_and_decisions(tmp_path):
+    studies.figure_2(str(tmp_path / "figure.svg"), steps=30)
+    drawn = (tmp_path / "figure.svg").read_text()
+    assert drawn.count('id="surface-0"') == drawn.count('id="regions"') == 3
+    assert all(int(share) > 85 for share in re.findall(r"(\d+)% right", drawn)) and "Horospheres" in drawn

@@ -13,15 +13,19 @@ import yaml
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
+from experiments.config.recipes import read
 from experiments.reports import Report
-from experiments.reports.report import draw
+from experiments.reports.plots import draw_dims, draw_steps
 from experiments.reports.rows import find_runs
 from experiments.runs.planning import Planner
+from experiments.runs.record import tree_shape
 from experiments.sweeps.grid import Sweep
+from heads import Hierarchy
 from tests.running import ROOT, fit, horolab
 
 PLANNER = Planner()
 CUB = {"classes": 200, "training_samples": 5994, "labels_digest": "a"}
+CUB["tree_shape"] = tree_shape(Hierarchy.load("cub200"))
 
 
 @pytest.fixture
@@ -201,7 +205,13 @@ def test_a_papers_figure_stands_beside_a_run_of_its_recipe_on_its_dataset(run, r
 
 @pytest.mark.parametrize(
     "change",
-    [{"trainer.max_epochs": 5}, {"dim": 5}, {"data.root": None}, {"data": CUB | {"training_samples": 600}}],
+    [
+        {"trainer.max_epochs": 5},
+        {"dim": 5},
+        {"data.root": None},
+        {"data": CUB | {"training_samples": 600}},
+        {"data": CUB | {"tree_shape": "another"}},
+    ],
 )
 def test_and_beside_no_other_run(run, report, change):
     run(0.1, **{"data": CUB, **ON_CUB, **change})
@@ -235,7 +245,9 @@ def test_users_text_stays_text(run, report, tmp_path):
     assert report()[0]["model.backbone"] == f"'{nasty}"
     tokens = MarkdownIt("commonmark").enable("table").parse((tmp_path / "out/report.md").read_text())
     inline = [child for token in tokens if token.type == "inline" for child in token.children]
-    assert {child.type for child in inline} == {"text"} and nasty in [child.content for child in inline]
+    marked = [n for n, child in enumerate(inline) if child.type != "text"]
+    assert {inline[n + 1].content for n in marked[::2]} == {"50.0"}  # Only the best scores are in bold.
+    assert nasty in [child.content for child in inline]
     assert r"\$\textbackslash{}y\$ 50\% \&amp;" in (tmp_path / "out/report.tex").read_text()
 
 
@@ -288,11 +300,64 @@ def test_latex_compiles_whatever_signs_a_name_has(run, report, tmp_path):
 def test_the_plot_has_a_line_for_each_setting_whatever_rate_was_tuned(run, tmp_path):
     for dim, head in itertools.product([16, 2], ["euclidean", "his"]):
         run(dim / 100 + len(head) / 100, head=head, dim=dim, **{"model.optimizer.lr_scale": dim})
-    axes = Figure().subplots()
-    draw(Report(find_runs([tmp_path])).sections[0], axes)
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["euclidean", "his"]
-    points = [container.lines[0].get_xydata() for container in axes.containers]
+    draw_dims(Report(find_runs([tmp_path])).sections[0], figure := Figure(layout="constrained"))
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["euclidean", "his"]
+    points = [container.lines[0].get_xydata() for container in figure.axes[0].containers]
     np.testing.assert_allclose(points, [[[2, 11], [16, 25]], [[2, 5], [16, 19]]])
+
+
+def in_rounds(*top1, cut=False):
+    curve = [{"step": 125 * 2**n, "top1": score} for n, score in enumerate(top1)]
+    return {"top1": top1[-1], "held_out_curve": curve, "still_improving": cut}
+
+
+def test_a_curve_is_the_mean_over_all_seeds_and_a_row_that_was_cut_is_marked(run, report, tmp_path, capsys):
+    (
+        run(in_rounds(0.1, 0.2, 0.2), 0, head="euclidean"),
+        run(in_rounds(0.2, 0.3, 0.4, 0.4), 1, head="euclidean"),
+    )
+    run(in_rounds(0.1, 0.1), 0, head="his"), run(in_rounds(0.1, 0.7, cut=True), 1, head="his")
+    assert [row["still_improving"] for row in report()] == ["False", "True"]
+    marked = [line.split()[0] for line in capsys.readouterr().out.splitlines() if "†" in line]
+    assert marked == ["his", "†"] and (tmp_path / "out/report-steps.png").is_file()
+    draw_steps(Report(find_runs([tmp_path / "runs"])).sections[0], figure := Figure(layout="constrained"))
+    np.testing.assert_allclose(
+        figure.axes[0].lines[0].get_xydata(), [[125, 15], [250, 25], [500, 30], [1000, 30]]
+    )
+
+
+def test_a_papers_table_has_heads_down_dims_across_and_the_best_in_bold(run, report, tmp_path):
+    rows = {("euclidean", 2): 0.3, ("euclidean", 50): 0.7, ("/home/me/my.py:Mine", 2): 0.5}
+    rows |= {("ideal", 2): 0.2, ("ideal", 50): 0.6}
+    for (head, dim), top1 in rows.items():
+        config_file = run({"top1": top1, "ahc": top1}, dim=dim) / "config.yaml"
+        config = yaml.safe_load(config_file.read_text())
+        config["model"] |= {"head": head, "head_options": {"clip": 2} if head == "ideal" else None}
+        config_file.write_text(yaml.safe_dump(config))
+    report()
+    lines = [line.replace(" ", "") for line in (tmp_path / "out/report.md").read_text().splitlines()]
+    first = lines.index("|Head|dim2|dim50|")
+    assert lines[first + 2 : first + 5] == [
+        "|euclidean|30.0|**70.0**|",
+        "|Mine|**50.0**||",
+        "|ideal|20.0|60.0|",
+    ]
+    assert "|ideal|**0.20**|**0.60**|" in lines  # The lowest AHC is the best.
+    tex = (tmp_path / "out/report.tex").read_text()
+    assert r"Mine & \textbf{50.0} &" in tex and "my.py" not in tex
+
+
+def test_a_trees_shape_is_that_of_its_groups_whatever_they_are_called():
+    pets = Hierarchy(["a", "b", "c", "root", "x", "y"], [4, 4, 5, -1, 3, 3])
+    renamed = Hierarchy(["a", "b", "c", "q", "p", "top"], [4, 4, 3, 5, 5, -1])
+    other = Hierarchy(["a", "b", "c", "root", "x", "y"], [4, 5, 5, -1, 3, 3])
+    assert tree_shape(pets) == tree_shape(renamed) != tree_shape(other)
+
+
+def test_the_papers_cifar100_tree_is_known_and_is_not_the_built_in_one(real_data):
+    built_in, published = Hierarchy.load("cifar100"), read(ROOT / "experiments/reports/published.yaml")
+    theirs = Hierarchy.load(real_data / "trees/cifar100-edges.csv", sorted(built_in.classes))
+    assert published["datasets"]["cifar100"]["tree_shape"] == tree_shape(theirs) != tree_shape(built_in)
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,15 @@ def test_a_rate_that_diverges_is_passed_over(tmp_path):
     assert config["model"]["optimizer"]["lr"] == 0.01
 
 
+@pytest.mark.parametrize(("given", "tried"), [(-1, 2), (1, 1)])
+def test_each_try_gets_the_tunings_steps_unless_the_runs_are_shorter(tmp_path, given, tried):
+    file = written(tmp_path, recipe="classify/paper", tune={"values": [1, 2], "steps": 2})
+    recipe = ["--recipe", ROOT / "tests/tiny/classify.yaml"]
+    assert horolab("sweep", file, *recipe, "--trainer.max_steps", given) == 0
+    tries, runs = (finished(tmp_path / "runs/grid" / below).values() for below in ("tuning", ""))
+    assert [config["trainer"]["max_steps"] for config in (*tries, *runs)] == [tried, tried, given]
+
+
 def test_make_compare_tunes_on_training_images_and_ends_with_the_differences(tmp_path, photos, capsys):
     small = "--model.pretrained false --data.image_size 8 --data.batch_size 8 --data.epoch_size 80"
     variables = [
@@ -143,6 +152,7 @@ def test_make_compare_tunes_on_training_images_and_ends_with_the_differences(tmp
     assert horolab(*made("compare", *variables)) == 0
     printed = capsys.readouterr().out
     assert "top1 vs euclidean" in printed and "lack of a label tree: euclidean with init smart" in printed
+    assert printed.index("It will take about a minute") < printed.index("held out")
     folder = tmp_path / "runs/compare-photos"
     final, trials = finished(folder), finished(folder / "tuning")
     assert len(final) == 4 and all(config["data"]["holdout"] is None for config in final.values())

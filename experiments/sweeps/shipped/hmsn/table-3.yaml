@@ -7,4 +7,5 @@ options:
 grid:
   head: ideal
   model.projector: [euclidean, hyperbolic]
+seeds: 0
 probe: {protocols: linear, head: [euclidean, poincare_mlr], augment: true}

@@ -5,6 +5,7 @@ recipe: pretrain/paper
 needs: [data.root]
 grid:
   head: [cosine, geodesic, ideal]
+seeds: [0, 1, 2]
 probe:
   protocols: [linear, low_shot]
   head: [euclidean, poincare_mlr]

@@ -3,4 +3,4 @@
 base: horospherical/cityscapes
 grid:
   - &horosphere {head: horosphere, dim: [2, 3, 4, 16]}
-  - {<<: *horosphere, model.head_options.freeze: true}
+  - {<<: *horosphere, model.head_options: {freeze: true, bias: false}}  # A layer with no parameter.

@@ -1,0 +1,76 @@
+"""Training to the end: in rounds that double the run's length, until held-out samples stop gaining."""
+
+from typing import Any
+
+from lightning import Callback, Trainer
+from torch import Tensor
+from torch.utils.data import Subset
+
+from lightning_modules.callbacks.watching import undisturbed
+from lightning_modules.metrics import CURVE, STILL_IMPROVING
+
+FIRST_ROUND, FEWEST_ROUNDS = 125, 3
+LAST_SHARE = 0.25
+"""The last round, on all samples, takes at least this share of the steps before it."""
+
+
+class Rounds(Callback):
+    """Each round runs the whole schedule, so each score is that of a model whose rate has come down.
+
+    At a constant rate, a low dim's score is several points lower, and too noisy to tell when it is flat.
+    The Trainer's own length is the limit. The validation split decides nothing.
+
+    Attributes:
+        is_held_out: For each training sample, whether only the last round trains on it.
+        curve: The scores of those samples after each round.
+    """
+
+    def __init__(self, min_gain: float, is_held_out: Tensor) -> None:
+        self.min_gain, self.is_held_out = min_gain, is_held_out
+        self.curve: list[dict[str, float]] = []
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the latest round added less than ``min_gain`` to the top-1."""
+        scores = [point["top1"] for point in self.curve]
+        return len(scores) >= FEWEST_ROUNDS and scores[-1] - scores[-2] < self.min_gain
+
+    def results(self) -> dict[str, Any]:
+        """For metrics.json."""
+        return {CURVE: self.curve, STILL_IMPROVING: not self.is_flat}
+
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        self.is_held_out = self.is_held_out.to(task.device)
+        self._plan(trainer, task)
+
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, index: int) -> None:
+        if not self._is_last and len(kept := (~self.is_held_out[batch["index"]]).nonzero()[:, 0]) > 1:
+            batch |= {name: values.index_select(0, kept) for name, values in batch.items()}
+
+    def on_train_batch_end(self, trainer: Any, task: Any, outputs: Any, batch: Any, index: int) -> None:
+        if self._is_last or trainer.global_step < task.round[1]:
+            return
+        data, rows = trainer.datamodule, self.is_held_out.nonzero()[:, 0].tolist()
+        with undisturbed(task), trainer.precision_plugin.forward_context():
+            for held in data.evaluation_loader(Subset(data.unaugmented("train"), rows)):
+                task.observe(trainer.strategy.batch_to_device(held))
+            scores = {name: score for name, score in task.score().items() if name in ("top1", "ahc")}
+        self.curve.append({"step": trainer.global_step, **scores})
+        for logger in trainer.loggers:
+            logger.log_metrics({f"held_out/{name}": scores[name] for name in scores}, trainer.global_step - 1)
+        self._plan(trainer, task)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"curve": self.curve}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.curve = list(state_dict["curve"])
+
+    def _plan(self, trainer: Trainer, task: Any) -> None:
+        done = int(self.curve[-1]["step"]) if self.curve else 0
+        end = max(2 * done, FIRST_ROUND)
+        self._is_last = self.is_flat or end * (1 + LAST_SHARE) > task.total_steps
+        if self.is_flat:
+            task.total_steps = min(round(done * (1 + LAST_SHARE)), task.total_steps)
+            trainer.fit_loop.epoch_loop.max_steps = task.total_steps
+        task.round = done, task.total_steps if self._is_last else end

@@ -1,0 +1,105 @@
+"""Training in rounds, through classify/frozen on an archive of features."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lightning_modules import Classification
+from lightning_modules.callbacks import rounds
+from tests.running import assert_identical, checkpoint, finish, horolab, metrics, start
+
+TRAINING = 120
+
+
+@pytest.fixture(autouse=True)
+def archive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(rounds, "FIRST_ROUND", 4)
+    save("a.npz")
+
+
+def save(name, shift=0):
+    """Groups of five rows. The ``shift`` makes the validation labels wrong."""
+    labels, is_val = np.arange(160) // 5 % 4, np.arange(160) >= TRAINING
+    features = np.random.default_rng(0).normal(size=(160, 8)) + 2 * np.eye(4, 8)[labels]
+    columns = {"split": np.where(is_val, "val", "train"), "group": np.arange(160) // 5}
+    np.savez(name, features=features, labels=(labels + shift * is_val) % 4, **columns)
+
+
+def command(run, *options, root="a.npz"):
+    small = ["--model.hidden", "[16,16]", "--model.dim", 2, "--data.batch_size", 40, "--pictures", "false"]
+    return ["fit", "--config", "classify/frozen", "--data.root", root, "--run", run, *small, *options]
+
+
+def fit(run, *options, **more):
+    assert horolab(*command(run, *options, **more)) == 0
+    return metrics(Path(run)), checkpoint(Path(run))
+
+
+def test_whole_groups_tell_when_to_stop_and_only_the_last_round_trains_on_them(monkeypatch):
+    seen, step = [], Classification.training_step
+
+    def spy(task, batch, index):
+        seen.append((set(batch["index"].tolist()), task.optimizers().param_groups[0]["lr"]))
+        return step(task, batch, index)
+
+    monkeypatch.setattr(Classification, "training_step", spy)
+    scores, saved = fit("run", "--model.optimizer.warmup", 0)
+    ends, top1 = ([point[key] for point in scores["held_out_curve"]] for key in ("step", "top1"))
+    assert ends == [4 * 2**n for n in range(len(ends))] and not scores["still_improving"]
+    gains = np.diff(top1)[1:]
+    assert gains[-1] < 0.01 and all(gains[:-1] >= 0.01)
+    assert len(seen) == saved["global_step"] == 1.25 * ends[-1]
+    early, late = (set().union(*(rows for rows, _ in part)) for part in (seen[: ends[-1]], seen[ends[-1] :]))
+    held = set(range(TRAINING)) - early
+    assert len(held) == 20 and len({row // 5 for row in held}) == 4 and len(held & late) > 10
+    assert [number for number, (_, rate) in enumerate(seen) if rate == pytest.approx(0.03)] == [0, *ends]
+    logged = EventAccumulator("run").Reload().Scalars("held_out/top1")
+    assert [event.value for event in logged] == pytest.approx(top1)
+
+
+def test_the_validation_split_decides_nothing():
+    save("b.npz", shift=1)
+    (right, first), (wrong, second) = fit("a"), fit("b", root="b.npz")
+    assert right["top1"] > 0.6 > 0.3 > wrong["top1"]
+    assert_identical(first["state_dict"], second["state_dict"])
+
+
+@pytest.mark.parametrize(("limit", "ends"), [(3, []), (19, [4, 8]), (20, [4, 8, 16])])
+def test_a_run_that_meets_its_limit_says_so(limit, ends, capsys):
+    scores, saved = fit("run", "--min_gain", -1, "--trainer.max_steps", limit)
+    assert [point["step"] for point in scores["held_out_curve"]] == ends and saved["global_step"] == limit
+    assert scores["still_improving"] and "still improving" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("stops", [4, 18])
+def test_it_resumes_exactly_in_any_round(stops):
+    scores, saved = fit("whole", "--min_gain", 1)
+    for _ in range(stops):
+        assert horolab(*command("run", "--min_gain", 1, "--trainer.max_time", "00:00:00:00")) == 124
+    again, resumed = fit("run", "--min_gain", 1)
+    assert again == scores and resumed["global_step"] == 20
+    assert_identical(resumed["state_dict"], saved["state_dict"])
+    Path("run/metrics.json").unlink()  # As if it had died before its scores were written.
+    assert fit("run", "--min_gain", 1)[0]["held_out_curve"] == scores["held_out_curve"]
+    assert_identical(checkpoint(Path("run"))["state_dict"], saved["state_dict"])
+
+
+def test_busemanns_loss_silences_no_hidden_unit():
+    weights = fit("run", "--model.head", "busemann", "--model.dim", 50, "--min_gain", 1)[1]["state_dict"]
+    task = Classification.load_from_checkpoint("run/checkpoints/last.ckpt").eval()
+    hidden = task.embedding[:-1](task.standardize(torch.tensor(np.load("a.npz")["features"]).float()))
+    assert hidden.amax(0).min() > 0 and weights["embedding.1.num_batches_tracked"] == 20
+
+
+def test_it_trains_in_rounds_on_a_gpu(cuda):
+    assert len(fit("run", "--min_gain", 1, "--trainer.accelerator", "cuda")[0]["held_out_curve"]) == 3
+
+
+@pytest.mark.slow
+def test_two_ranks_stop_together():
+    finish(start(*command("run", "--min_gain", 1, "--trainer.devices", 2)))
+    assert checkpoint(Path("run"))["global_step"] == 625
