@@ -2,6 +2,7 @@
 
 VENV ?= .venv
 PYTHON ?= python3
+BIOME := 2.3.8
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 DEVELOPING := $(VENV)/.installed-dev
@@ -79,6 +80,7 @@ lint: $(DEVELOPING) ## Check style, types and the direction of imports, and that
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@$(BIOME) lint --error-on-warnings experiments/predict/page
 
 bench: $(DEVELOPING) ## Measure speed and memory; ARGS='--only heads' picks one
 	$(BIN)/horolab bench $(ARGS)

@@ -69,7 +69,7 @@ class ClassificationData(ImageData):
             self._augment = evaluation_transform(self.preprocessing)
             return
         if image_size == "auto":
-            image_size = _fitting_size(self.found.train)
+            image_size = _fitting_size(self.own_images)  # Added photos must not empty the cache.
         self.preprocessing = {"image_size": image_size, "crop_fraction": crop_fraction}
         self._augment = training_transform(augmentation, self.preprocessing)
         self.preprocessing |= self.decoding.preprocessing

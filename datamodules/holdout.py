@@ -23,6 +23,7 @@ def draw_splits(
     group_by: str | Mapping[str, str] | None = None,
     coarse: Collection[str] = (),
     calibration: float | None = None,
+    kept: Collection[str] = (),
 ) -> list[Item]:
     """The list with its validation split drawn from ``train``, class by class, and with the groups used.
 
@@ -32,13 +33,15 @@ def draw_splits(
         group_by: As for ``find_groups``.
         coarse: As for ``divide``.
         calibration: A last share, which is held out only until the model is calibrated.
+        kept: The files that stay in ``train``, and take no part in any draw.
     """
-    drawn = list(items)
+    known = group_by if isinstance(group_by, Mapping) else {}
+    drawn = [i._replace(group=known.get(i.file, i.group)) if i.file in kept else i for i in items]
 
     def draw(
         fraction: float, seed: int, ranked_as: Callable[[list[str]], list[str]], into: str = "val"
     ) -> None:
-        rows = [row for row, item in enumerate(drawn) if item.split == "train"]
+        rows = [row for row, item in enumerate(drawn) if item.split == "train" and item.file not in kept]
         files, labels = [drawn[row].file for row in rows], [drawn[row].label for row in rows]
         groups = find_groups(files, group_by, labels)
         parts = divide(ranked_as(files), fraction, labels, groups, seed, coarse)

@@ -1,5 +1,6 @@
 """What classification and pretraining share: a dataset of whole images, and how it is split."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,11 +9,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from PIL.Image import Image
 from torch import Tensor
 
 from datamodules.base import DataModule
 from datamodules.holding_out import FEWEST_HELD_OUT, HoldingOut
 from datamodules.holdout import check_fraction, draw_splits, named_groups, unseen_calibration
+from datamodules.images.checked import checked_table, open_checked, with_added
 from datamodules.images.folder import SKIPPED
 from datamodules.images.reading import Decoding
 from datamodules.images.sets import ImageArray, ImageSet, ImageSource
@@ -20,7 +23,7 @@ from datamodules.images.sources import ImageLayout, find_images, refuse_options
 from datamodules.inventory import Item
 from datamodules.samples import fashion_mnist
 from datamodules.splits import check_split_names
-from heads._support.errors import InputError, unknown
+from heads._support.errors import InputError, some, unknown
 
 _DIGESTS = WeakKeyDictionary[ImageSet, list[str]]()
 
@@ -42,6 +45,8 @@ class ImageData(HoldingOut):
         skip: What to leave out instead of stopping at: damaged (images), ambiguous (labels that are not
             one class), unmatched (rows and images that do not find each other), or an extension, as .dng.
         literal_labels: Labels that are classes as they stand, though they look missing or compound, as NA.
+        add: Checked photos to train on as well, where they lie: a folder and then the labels.csv that
+            review.html saved for it, as in [new_photos,labels.csv]. Further such pairs may follow.
     """
 
     sample, labelled = "image", "images"
@@ -56,9 +61,11 @@ class ImageData(HoldingOut):
         white_level: float | None = None,
         skip: list[str] | str | None = None,
         literal_labels: list[str] | str | None = None,
+        add: list[str] | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.add = [add] if isinstance(add, str) else add or []
         for key in set(label_columns or ()).difference(keys := ("file", "label", "split")):
             raise unknown("key of data.label_columns", key, keys)
         check_split_names(split_names)
@@ -75,11 +82,17 @@ class ImageData(HoldingOut):
         """Find and check the files, and note what they say about the dataset."""
         self.val_fraction, self.split_seed = val_fraction, split_seed
         found = self.find(dataset, need_labels)
+        self.own_images, own_labels = found.train, found.classes
+        if self.add and not (found.classes and isinstance(found.train.image(0), Image)):
+            raise InputError("data.add joins checked photos to a dataset of labelled photos. Leave it out.")
+        found = with_added(found, self.add, self.decoding, self.left_out)
         self.own_hierarchy = found.hierarchy
         targets = self.use_labels(found.classes)
         if self.classes != found.classes:
             found = found.relabelled(self.classes, targets, self.left_out)
         self.found = found
+        if new := [name for name in self.classes if name not in own_labels]:
+            logging.getLogger("horolab").warning(f"The added photos bring new classes: {some(new, 20)}.")
         self.sample_notice, self.read_as = found.notice, found.read_as
         if self.holdout and not found.classes:
             raise InputError(
@@ -95,6 +108,9 @@ class ImageData(HoldingOut):
     def find(self, dataset: str, need_labels: bool) -> ImageSource:
         options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
         options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
+        is_named = self.root and options["labels"] and dataset in ("folder", "nested")
+        if self.root and is_named and (table := checked_table(self.root, options["labels"])):
+            return open_checked(self.root, table, self.decoding, self.left_out)
         found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)
         if not found.sites:
             return found
@@ -126,6 +142,7 @@ class ImageData(HoldingOut):
             whole = self.found.items(
                 "train" if split == "val" and (self._draws_val or not self.found.val) else split
             )
+            whole = [item for item in whole if item.file not in self.found.added]
             files, labels = [item.file for item in whole], [item.label for item in whole]
             groups = dict(
                 zip(files, named_groups(files, self.found.groups or self.group_by, labels), strict=True)
@@ -168,7 +185,9 @@ class ImageData(HoldingOut):
             last = self.val_fraction if self.final_share and self._is_fitted else None
             first = self.val_fraction if self.found.val is None and not self.final_share else None
             groups = self.clusters or self.found.groups or self.group_by
-            items = draw_splits(items, first, self.split_seed, self.holdout, groups, coarse, last)
+            items = draw_splits(
+                items, first, self.split_seed, self.holdout, groups, coarse, last, self.found.added
+            )
         if self.final_share:
             items = unseen_calibration(items, _digests(self.found.train), self._trained)
         if coarse and not self.learns_groups:

@@ -130,10 +130,10 @@ class ImageArray(ImageSet):
 
 
 class Joined(ImageSet):
-    """One set and then another, without labels."""
+    """One set and then another."""
 
-    def __init__(self, first: ImageSet, second: ImageSet) -> None:
-        super().__init__(None)
+    def __init__(self, first: ImageSet, second: ImageSet, labels: ArrayLike | None = None) -> None:
+        super().__init__(labels)
         self.first, self.second = first, second
 
     def __len__(self) -> int:
@@ -146,6 +146,13 @@ class Joined(ImageSet):
     def name(self, index: int) -> str:
         rest = index - len(self.first)
         return self.first.name(index) if rest < 0 else self.second.name(rest)
+
+    def digests(self, rows: Sequence[int]) -> np.ndarray:
+        places, digests = np.asarray(rows, np.int64), np.empty(len(rows), "S16")
+        is_first = places < len(self.first)
+        digests[is_first] = self.first.digests(places[is_first].tolist())
+        digests[~is_first] = self.second.digests((places[~is_first] - len(self.first)).tolist())
+        return digests
 
 
 class Selected(ImageSet):
@@ -184,6 +191,7 @@ class ImageSource:
         groups: Each image's group by its name, where ``group_by`` names a column of the dataset's table.
         sites: The title of the column in which the labels say where each image was taken, and its cells.
         coarse: The names of the labels in ``train`` that are groups of the tree, and not ``classes``.
+        added: The names of the training images that were checked and added later. No draw holds them out.
     """
 
     classes: list[str]
@@ -198,6 +206,7 @@ class ImageSource:
     groups: Mapping[str, str] | None = None
     coarse: Mapping[int, str] = field(default_factory=dict)
     sites: tuple[str, Mapping[str, str]] | None = None
+    added: frozenset[str] = frozenset()
 
     @property
     def pretrain(self) -> ImageSet:

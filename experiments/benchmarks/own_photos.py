@@ -19,7 +19,8 @@ from datamodules import ClassificationData
 from datamodules.images import ImageFiles, list_images
 from datamodules.samples import scenes
 from experiments.benchmarks.measure import CPU, Row, print_comparison, print_table, timed
-from experiments.predict import Predictor
+from experiments.predict.predictor import PREDICTORS, Predictor
+from experiments.predict.task_predictors import Classifier
 from experiments.runs.datasets import open_data_of
 from experiments.runs.devices import cpu_has_bfloat16
 from experiments.runs.features import FrozenEncoder
@@ -98,9 +99,12 @@ def predicting(device: torch.device, count: int = 64) -> None:
         brief = {"run": Path(folder, "run"), "trainer.max_steps": 1, "model.tuned_blocks": 4}
         _fit_anew(root, brief)
         predictor = Predictor(brief["run"], device="cpu")  # type: ignore[arg-type]
+        with patch.dict(PREDICTORS, {Classification: Classifier}):
+            plain = Predictor(brief["run"], device="cpu")  # type: ignore[arg-type]
         work: dict[str, Any] = {
             "timm": partial(_features, network, list_images(root), 224),
             "horolab": partial(predictor.write, root, Path(folder, "answers")),
+            "horolab without review.html": partial(plain.write, root, Path(folder, "table")),
         }
         speeds = {name: count / seconds for name, seconds in timed(work, CPU, repeats=2).items()}
         print_comparison(f"Predicting for generated 12-megapixel JPEGs, {_precision()}", {"Photos/s": speeds})

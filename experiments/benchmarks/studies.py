@@ -55,21 +55,27 @@ ONE_MORE_EPOCH = {
 }
 
 
-def answers(run: str, split: str = "val", repeats: int = 200, share: float = 0.5) -> None:
+def answers(
+    run: str, split: str = "val", repeats: int = 200, count: int | None = None, root: str = ""
+) -> None:
     """Does calibration keep its promise? Divide a split into calibration and test data many times.
 
     Args:
         run: The folder of a finished supervised run.
         split: val or test.
         repeats: How often the split is divided.
-        share: The share of its samples that calibrates.
+        count: The samples that calibrate. By default half of them.
+        root: Another copy of the dataset. A class that the model lacks counts as "none of these".
     """
-    task, data = cast(Supervised, load(run)), open_data_of(Run(Path(run)), {"test_split": split})
+    changes = {"test_split": split} | ({"root": root} if root else {})
+    task, data = cast(Supervised, load(run)), open_data_of(Run(Path(run)), changes)
     keep_unseen(data, Run(Path(run)), [split])
     points, labels, samples = _rows(task, data, split, 1000 if task.dense else 1)
-    rng, count = np.random.default_rng(0), samples.max() + 1
-    draws = [(rng.permutation(count) < round(share * count))[samples] for _ in range(repeats)]
-    row = _promise(task.head.log_probs(points).detach().numpy(), labels, samples, task.tree, draws)
+    tree = task.answer_tree
+    nodes = [tree.classes.index(c) if c in tree.classes else tree.parents.index(-1) for c in data.classes]
+    rng, size = np.random.default_rng(0), samples.max() + 1
+    draws = [(rng.permutation(size) < (count or round(size / 2)))[samples] for _ in range(repeats)]
+    row = _promise(task.head.log_probs(points).detach().numpy(), np.take(nodes, labels), samples, tree, draws)
     print_table(f"{run}, on {split}: means over {repeats} divisions", [row])
 
 
@@ -77,22 +83,22 @@ def _promise(
     scores: np.ndarray,
     labels: np.ndarray,
     samples: np.ndarray,
-    tree: Hierarchy | None,
+    tree: Hierarchy,
     draws: list[np.ndarray],
 ) -> Row:
     results = []
     for used in draws:
         calibration = Calibration.fit(
-            scores[used], labels[used], tree, groups=samples[used], keep=0, check=False
+            scores[used], labels[used], tree, groups=samples[used], keep=0, check=False, unknown=True
         )
-        results.append(evaluate(calibration, scores[~used], labels[~used], ACCURACIES, groups=samples[~used]))
+        rest = scores[~used], labels[~used]
+        results.append(evaluate(calibration, *rest, ACCURACIES, groups=samples[~used], unknown=True))
     if any(accuracy not in result["answers"] for result in results for accuracy in ACCURACIES):
         raise errors.InputError(
-            "Too few samples calibrate for 95%. Give a larger --share, or a larger split."
+            "Too few samples calibrate for 95%. Give a larger --count, or a larger split."
         )
-    predicted = scores.argmax(1)
-    row: Row = {"Top-1": 100 * np.mean(predicted == labels)}
-    row["AHC"] = float(tree.distances().numpy()[predicted, labels].mean()) if tree else ""
+    row: Row = {"Top-1": 100 * np.mean(scores.argmax(1) == labels)}
+    row["Of other classes"] = 100 * np.mean(labels >= len(tree.classes))
     row["ECE"] = np.mean([result["ece"] for result in results])
     for accuracy in ACCURACIES:
         right = 100 * np.array([result["answers"][accuracy]["right"] for result in results])

@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
+from datamodules.images.checked import checked_table
 from experiments.config.options import Config
 from experiments.config.schema import Schema
 from experiments.exporting.folders import exports_of
@@ -47,6 +48,7 @@ def main(
     """The new calibration replaces the checkpoint's. What the model was trained on is left out.
 
         horolab calibrate runs/mine --data.root new_photos
+        horolab calibrate runs/mine --data.root new_photos --data.labels labels.csv    # from review.html
         horolab calibrate runs/mine --split test
 
     The data is by default the run's, and takes the --data options of `horolab fit`. It may have classes
@@ -73,6 +75,8 @@ def main(
             raise InputError(f"{run} is of the task {task.name!r}, which has no classes to calibrate.")
         flip, earlier, task.calibrated = task.uses_flip if flip is None else flip, task.calibrated, None
         task.use_flip(flip)
+        if is_sample := not task.dense and _names_a_sample(given, split):
+            given = {"group_by": None} | given | {"dataset": "checked"}  # Each photo was drawn by itself.
         data, splits, source = _chosen(task, home, given, split, trust_code)
         counted, groups = data.counted(splits)
         if data.group_by not in (None, "similar") and counted.unit != "groups":
@@ -80,9 +84,8 @@ def main(
             if "group_by" in given:
                 raise InputError(f"{problem}.")
             logging.getLogger("horolab").warning(f"The run's {problem}, so each file counts as one sample.")
-        _observe(
-            task, data, splits, matched_labels(task, data, (home.config()["data"] if home else {}) | given)
-        )
+        options = (home.config()["data"] if home else {}) | given
+        _observe(task, data, splits, matched_labels(task, data, options, is_sample))
         scores = task.score(source._replace(unit=counted.unit), groups)
         if not scores or task.calibrated is None:
             problem = (
@@ -99,10 +102,25 @@ def main(
         if home and file.samefile(home.checkpoint):
             _update(home, task, scores)
     print(f"{format_scores(scores)}\nThe calibration is in {file}")
+    if is_sample:
+        print(
+            f"For the other photos in {given['root']}, `horolab predict --accuracy` now guarantees any share "
+            f"of right answers up to {1000 * count // (count + 1) / 10:g}%, on average over such samples."
+        )
     if not home:
         print("The checkpoint lies in no run folder, so nothing tells whether it was trained on this data.")
     for export in exports_of(file):
         print(f"The export in {export} has the earlier calibration. Export it again, with --format onnx.")
+
+
+def _names_a_sample(given: Config, split: str | None) -> bool:
+    """Whether the data is a table that review.html saved."""
+    root = Path(given.get("root") or ".").expanduser()
+    if not ((given.get("root") or given.get("labels")) and checked_table(root, given.get("labels"))):
+        return False
+    if split or not given.get("root"):
+        raise InputError("A table of checked photos takes no --split, and needs their folder as --data.root.")
+    return True
 
 
 def _chosen(
@@ -111,7 +129,8 @@ def _chosen(
     """The data, its splits to calibrate on, and what to call them."""
     stored = run.config()["data"] if run else {}
     roots = [root and Path(root).expanduser().resolve() for root in (given.get("root"), stored.get("root"))]
-    is_own = roots[0] in (None, roots[1])
+    is_sample = given.get("dataset") == "checked"
+    is_own = roots[0] in (None, roots[1]) and not is_sample
     if is_own and run is None:
         raise InputError("The checkpoint lies in no run folder. Name labelled data with --data.root DIR.")
     if is_own and split in ("train", "all"):
@@ -120,7 +139,7 @@ def _chosen(
     changes["test_split"] = "test" if split == "test" else "val"
     unset = ["workers", "class_weights"]
     if not is_own:
-        unset += ["labels", "split_names", "split_lists"]
+        unset += ["labels", "split_names", "split_lists", "add", *["label_columns"] * is_sample]
     if not is_own and split != "val":
         # Nothing is drawn: until a run asks for it, a final stage's share is not held out.
         changes |= {"final_share": 1.0}
@@ -154,6 +173,8 @@ def _chosen(
     if splits == ["val"]:
         source = data.counted([])[0]
         return data, splits, source._replace(description=source.description + f" in {folder}" * (not is_own))
+    if is_sample:
+        return data, splits, Source(f"drawn at random from {folder}")
     part = "all" if split in ("all", "val") else f"the {split} split"
     return data, splits, Source(f"{part} of {folder}", is_random=new < size)
 

@@ -27,8 +27,9 @@ def main(
     Any option of `horolab fit` may follow, and goes to every run.
 
     Args:
-        recipe: A supervised recipe or config file. By default classify/frozen, which takes seconds per run.
-        heads: The heads to hold against euclidean, such as horosphere,his. By default all.
+        recipe: A supervised recipe or config file. By default classify/frozen.
+        heads: The heads to hold against euclidean, such as horosphere,his, or all. By default busemann and
+            horosphere_scaled.
         dims: The embedding sizes, such as 2,4,16. By default 3 and 16.
         seeds: By default 0,1,2. More seeds narrow the intervals.
         folder: Where the runs and the report go. By default runs/compare-DATA.
@@ -36,12 +37,14 @@ def main(
     """
     shipped, options = Sweep.read("compare"), fit_options
     heads, dims = heads or options.pop("model.head", None), dims or options.pop("model.dim", None)
-    if heads and heads != "all":
-        options["model.head"] = [shipped.baseline, *_words(heads)]
+    if heads:
+        options["model.head"] = heads if heads == "all" else [shipped.baseline, *_words(heads)]
     if dims:
         options["model.dim"] = _numbers(dims, "dims")
     chosen = _numbers(seeds, "seeds") if seeds else shipped.seeds
     grid = replace(shipped, recipe=recipe or shipped.recipe, seeds=chosen)
+    if grid.tune and grid.recipe != shipped.recipe:  # Its limit of steps suits only its own recipe.
+        grid = replace(grid, tune=replace(grid.tune, steps=None))
     return sweep(grid, "compare", options, None, folder, jobs)
 
 

@@ -1,5 +1,6 @@
 """Answer for the files of any folder, or for a split of the run's dataset."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from lightning import Trainer
@@ -8,13 +9,12 @@ from datamodules import DataModule
 from datamodules.feature_archive import is_archive
 from experiments.predict import Predictor
 from experiments.predict.output import default_folder
+from experiments.predict.review import PAGE
 from experiments.runs.devices import device_line
 from experiments.runs.planning import Plan, Planner
-from experiments.runs.score_lines import basis_line
 from experiments.runs.terminal import quiet, say
 from experiments.runs.training import execute
 from heads._support.errors import InputError, unknown
-from heads.calibration.risk import interval
 from lightning_modules import Task
 
 
@@ -35,6 +35,7 @@ def main(
     intensity_scale: float | None = None,
     arrays: list[str] | str | None = None,
     flip: bool | None = None,
+    radius: bool | None = None,
     config: list[str] | None = None,
     **fit_options: Any,
 ) -> int:
@@ -69,11 +70,12 @@ def main(
         intensity_scale: For scans, the sensor's largest intensity. By default as in training.
         arrays: Write these instead of the answers: any of probabilities,features,points, or all.
         flip: For pixels and points, also look at the mirror image. By default as the model was calibrated.
+        radius: For segmentation, also write each pixel's distance from the origin, as radius/NAME.tif.
         config: Without --input, a config to use in place of the run's own.
     """
     of_a_folder: dict[str, Any] = {"threshold": threshold, "accuracy": accuracy, "among": among, "flip": flip}
     of_a_folder |= {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
-    of_a_folder |= {"decision": decision, "device": device, "protect": protect}
+    of_a_folder |= {"decision": decision, "device": device, "protect": protect, "radius": radius}
     if input is None:
         for option, value in (of_a_folder | {"output": output, "arrays": arrays}).items():
             if value is not None:
@@ -92,15 +94,11 @@ def main(
     folder = output or default_folder(input)
     count = predictor.write(input, folder, arrays)
     if accuracy is not None and not arrays:
-        model: Any = predictor.model
-        samples = model.calibration(among).samples
-        low, high = interval(accuracy, samples)
-        print(
-            f"Expect {100 * accuracy:g}% of the answers to be right (95% interval: {low:.1%} to {high:.1%})."
-        )
-        print(basis_line(model.calibrated.scores | {"calibration_samples": samples}))
+        say(*predictor.promise())
     unit = "row" if is_archive(input) else "file"
     print(f"The predictions for {count:,} {unit}{'s' * (count != 1)} are in {folder}")
+    if (page := Path(folder, PAGE).expanduser()).is_file() and not arrays:
+        print(f"To look at them, open {page}")
     return 0
 
 

@@ -108,6 +108,10 @@ class Schema:
             ]
             if paths:
                 options[key] = paths if isinstance(given, list) else paths[0]
+        if options.get("data.add"):
+            options["data.add"] = [
+                str(Path(place).expanduser().resolve()) for place in listed(options["data.add"])
+            ]
         return self._plain(options)
 
     def build(self, config: Config) -> Namespace:

@@ -21,9 +21,9 @@ def default_folder(source: str | Path) -> Path:
     parts = Path(os.path.realpath(Path(source).expanduser())).parts[1:]
     names = ["-".join(parts[-count:]) for count in range(1, len(parts) + 1)]
     for folder in (Path("predictions", name) for name in names):
-        if not folder.exists() or _receipt(folder).get("input") == _known_as(source):
+        if not folder.exists() or _receipt(folder).get("input") == known_as(source):
             return folder
-    return Path("predictions", _known_as(source))
+    return Path("predictions", known_as(source))
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def replacing(folder: Path, source: Path, names: Sequence[str]) -> Iterator[None
     earlier = {file for name in names if isinstance(results.get(name), list) for file in results[name]}
 
     def note() -> None:
-        write(folder / RECEIPT, json.dumps({"input": _known_as(source), "results": results}))
+        write(folder / RECEIPT, json.dumps({"input": known_as(source), "results": results}))
 
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ def _receipt(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _known_as(source: str | Path) -> str:
+def known_as(source: str | Path) -> str:
     """Not the path itself, since the folder may be passed on."""
     return hashlib.sha256(os.fsencode(os.path.realpath(Path(source).expanduser()))).hexdigest()[:16]
 

@@ -13,9 +13,10 @@ import torch
 import heads
 from datamodules.loaders import read_ahead
 from experiments.predict.output import replacing
+from experiments.predict.review import PAGE, Review, promise
 from experiments.predict.scan_labeller import ScanLabeller
 from experiments.predict.segmenter import Segmenter
-from experiments.predict.task_predictors import Classifier, Embedder, FeatureClassifier, TaskPredictor
+from experiments.predict.task_predictors import Embedder, FeatureClassifier, PhotoClassifier, TaskPredictor
 from experiments.runs.devices import choose_device
 from experiments.runs.terminal import with_progress
 from heads._support import plugins
@@ -28,7 +29,7 @@ from lightning_modules.supervised import Supervised
 
 Compute = Callable[[list[Any]], list[Any]]
 PREDICTORS: dict[type[Task], type[TaskPredictor]] = {
-    Classification: Classifier,
+    Classification: PhotoClassifier,
     ImageSegmentation: Segmenter,
     Pretraining: Embedder,
     PointSegmentation: ScanLabeller,
@@ -52,6 +53,7 @@ class Predictor:
             or in nuScenes, whichever fits.
         intensity_scale: For scans, the sensor's largest intensity. By default as in training.
         flip: For pixels and points, also look at the mirror image. By default as the model was calibrated.
+        radius: For segmentation, also write each pixel's distance from the origin, as radius/NAME.tif.
 
     Attributes:
         model: The task's LightningModule.
@@ -72,9 +74,11 @@ class Predictor:
         columns: int | None = None,
         intensity_scale: float | None = None,
         flip: bool | None = None,
+        radius: bool | None = None,
     ) -> None:
         device = choose_device(device)
         self.model = model = load(checkpoint, trust_code=trust_code)
+        self._checkpoint = Path(checkpoint).expanduser().absolute()
         predictor = next((PREDICTORS[kind] for kind in type(model).__mro__ if kind in PREDICTORS), None)
         if predictor is None:
             raise InputError(
@@ -88,7 +92,7 @@ class Predictor:
             "among": among,
             "protect": protect,
         }
-        own = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale}
+        own = {"max_size": max_size, "columns": columns, "intensity_scale": intensity_scale, "radius": radius}
         for option, value in (options | own | {"decision": decision, "flip": flip}).items():
             if value is not None and option not in predictor.options:
                 raise InputError(f"{checkpoint} is of the task {model.name!r}, which takes no {option}.")
@@ -110,7 +114,7 @@ class Predictor:
         It is a ``Prediction`` in classification, a ``Segmentation`` in segmentation, ``PointLabels``
         for a scan, and after pretraining the embedding, as a NumPy vector.
         """
-        return self._each(source, self._predict)
+        return self._each(source, self._task.predict)
 
     def arrays(self, source: Any, kinds: str | Sequence[str] = "all") -> Any:
         """A dict of NumPy arrays for one input, or a list of them for several.
@@ -127,17 +131,17 @@ class Predictor:
         With ``arrays``, it writes those kinds of array instead of the answers.
         A file that cannot be read is left out. An InputError names it once all others are written.
         """
-        output = Path(output).expanduser()
-        kinds = None if arrays is None else self._task.array_kinds(arrays)
-        files = self._inputs(Path(source).expanduser(), output)
-        problems: dict[str, InputError] = {}
-        results = self._results(
-            files, problems, partial(self._task.arrays, kinds) if kinds else self._predict
-        )
+        source, output, task = Path(source).expanduser(), Path(output).expanduser(), self._task
+        kinds = None if arrays is None else task.array_kinds(arrays)
+        files, problems = self._inputs(source, output), dict[str, InputError]()
+        if PAGE in task.outputs:
+            task.review = Review(output, source, self._checkpoint, self.model, task.answering)
+        work = (task.read, partial(task.arrays, kinds)) if kinds else (task.read_file, task.predict_files)
+        results = self._results(files, problems, *work)
         if first := next(results, None):  # With no result, the earlier ones stay.
             dense_arrays = self._task.answering and self.model.dense
             names = ["arrays" if dense_arrays else "arrays.npz"] if kinds else self._task.outputs
-            with replacing(output, Path(source), names):
+            with replacing(output, source, names):
                 if kinds:
                     self._task.write_arrays(output, chain([first], results))
                 else:
@@ -150,6 +154,11 @@ class Predictor:
             )
         return len(files)
 
+    def promise(self) -> list[str]:
+        """Sentences on how often its answers are right, and on what that rests."""
+        return promise(self.model, self._task.answering)
+
+    @torch.no_grad()
     def _each(self, source: Any, compute: Compute) -> Any:
         rows = self._task.rows(source)
         is_one = rows is None and isinstance(source, self._task.sources)
@@ -178,12 +187,13 @@ class Predictor:
             raise InputError(f"The results in {output} would replace {source}.\nChoose another --output.")
         return files
 
+    @torch.no_grad()
     def _results(
-        self, files: dict[str, Path], problems: dict[str, InputError], compute: Compute
+        self, files: dict[str, Path], problems: dict[str, InputError], reader: Callable, compute: Compute
     ) -> Iterator[tuple[str, Any]]:
         def read(name: str) -> Any:
             try:
-                return self._task.read(files[name])
+                return reader(files[name])
             except InputError as error:
                 return error
 
@@ -202,10 +212,6 @@ class Predictor:
     def _batches(self, items: list[Any]) -> list[list[Any]]:
         size = self._task.batch_size
         return [items[start : start + size] for start in range(0, len(items), size)]
-
-    @torch.no_grad()
-    def _predict(self, samples: list[Any]) -> list[Any]:
-        return self._task.predict(samples)
 
 
 def _with_decision(model: Supervised, decision: str | None) -> heads.Head:

@@ -1,11 +1,13 @@
 """A label for every pixel: masks, colour overlays, maps of uncertainty and radius, and their legend."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from datamodules.images import class_colours, evaluation_transform
 from datamodules.known_classes import official_colours
 from datamodules.label_table import VOID
 from experiments.predict.legend import LEGEND_PICTURE, LEGEND_TABLE, file_values, write_legend
+from experiments.predict.review import PAGE, THUMBNAILS, thumbnail
 from experiments.predict.task_predictors import ANSWER_OPTIONS, TaskPredictor
 from heads._support.atomic import write_picture
 from heads._support.errors import InputError
@@ -56,14 +59,17 @@ class Segmentation:
 
 
 class Segmenter(TaskPredictor):
-    """A ``Segmentation`` an image, and four pictures of each."""
+    """A ``Segmentation`` an image, pictures of each, and the page that shows the overlays."""
 
     task: ImageSegmentation
-    options = (*ANSWER_OPTIONS, "max_size")
-    outputs = (*FOLDERS, LEGEND_PICTURE, LEGEND_TABLE, TABLE)
+    options = (*ANSWER_OPTIONS, "max_size", "radius")
+    outputs = (*FOLDERS, LEGEND_PICTURE, LEGEND_TABLE, TABLE, PAGE, THUMBNAILS)
 
-    def __init__(self, task: Any, answering: Answering, max_size: int | None = None) -> None:
+    def __init__(
+        self, task: Any, answering: Answering, max_size: int | None = None, radius: bool = False
+    ) -> None:
         super().__init__(task, answering)
+        self.radius = radius
         if max_size is not None:
             if max_size < 1:
                 raise InputError(f"max_size is {max_size}; it must be at least 1.")
@@ -108,12 +114,17 @@ class Segmenter(TaskPredictor):
         pictures, rows = picture_names(names), []
         with filling(folder):
             for name, result in results:
-                for kind, picture in zip(FOLDERS, self._pictures(result), strict=True):
+                made, doubt = self._pictures(result), float(result.uncertainty.mean())
+                for kind, picture in made.items():
                     path = folder / kind / pictures[name]
                     path = path.with_suffix(".tif") if picture.mode == "F" else path  # No PNG holds floats.
                     write_picture(path, picture, compress_level=1 if kind == "overlays" else 6)
-                rows.append([name, f"masks/{pictures[name]}", float(result.uncertainty.mean())])
+                rows.append([name, f"masks/{pictures[name]}", doubt])
+                overlay = quote(os.fsencode(f"overlays/{pictures[name]}"))
+                self.review.add(name, thumbnail(made["overlays"]), round(doubt, 4), overlay)
             write_table(folder / TABLE, ["file", "mask", "mean_uncertainty"], rows)
+            shown = ((self.answering.names[node], self.colours[node]) for node in self.answering.possible)
+            self.review.write(legend=[[name, f"#{colour.tobytes().hex()}"] for name, colour in shown])
 
     def _segment(self, image: Image.Image) -> Segmentation:
         size, names = (image.height, image.width), self.answering.names
@@ -125,16 +136,19 @@ class Segmenter(TaskPredictor):
             uncertainty[place], distance[place] = answers.uncertainty.cpu(), answers.distance.cpu()
         return Segmentation(mask, probability, uncertainty, distance, names, self.colours, image)
 
-    def _pictures(self, result: Segmentation) -> Iterator[Image.Image]:
+    def _pictures(self, result: Segmentation) -> dict[str, Image.Image]:
         mask = Image.fromarray(self.values[result.mask])
         if mask.mode == "L":
             palette, nodes = np.zeros((256, 3), np.uint8), self.answering.possible
             palette[self.values[nodes]] = self.colours[nodes]
             mask.putpalette(palette.tobytes())
-        yield mask
-        yield result.overlay()
-        yield Image.fromarray((result.uncertainty * 255).round().astype(np.uint8))
-        yield Image.fromarray(result.distance)
+        pictures = [
+            mask,
+            result.overlay(),
+            Image.fromarray((result.uncertainty * 255).round().astype(np.uint8)),
+        ]
+        pictures += [Image.fromarray(result.distance)] if self.radius else []
+        return dict(zip(FOLDERS, pictures, strict=False))
 
 
 def mask_values(answering: Answering, saved: dict[str, Any]) -> np.ndarray:

@@ -15,6 +15,7 @@ from datamodules.feature_archive import checked_features, read_arrays
 from datamodules.images import evaluation_transform, read_image
 from datamodules.images.reading import Decoding, as_rgb, upright
 from datamodules.listing import image_names
+from experiments.predict.review import PAGE, THUMBNAILS, Review, thumbnail
 from experiments.runs.devices import cpu_has_bfloat16
 from heads._support.errors import unknown
 from heads.geometry import clip_norm
@@ -54,6 +55,8 @@ class TaskPredictor:
     batch_size: ClassVar[int] = 1
     outputs: ClassVar[tuple[str, ...]] = (TABLE,)
     """The files and folders that ``write`` makes."""
+    review: Review
+    """The page that ``write`` fills, if it is among the outputs."""
 
     def __init__(self, task: Task, answering: Any) -> None:
         """``answering`` is None for a task without classes."""
@@ -78,6 +81,14 @@ class TaskPredictor:
     def predict(self, samples: list[Any]) -> list[Any]:
         """A result for each of at most ``batch_size`` samples."""
         raise NotImplementedError
+
+    def read_file(self, file: Any) -> Any:
+        """``read``, with whatever more ``write`` needs."""
+        return self.read(file)
+
+    def predict_files(self, samples: list[Any]) -> list[Any]:
+        """``predict``, from what ``read_file`` gives to what ``write`` takes."""
+        return self.predict(samples)
 
     def encode(self, samples: list[Any], with_features: bool) -> Iterable[tuple[Tensor, Tensor | None]]:
         """For each sample, what the head reads and, if asked for, what the backbone gives."""
@@ -134,14 +145,16 @@ class _Cropping(TaskPredictor):
 
 
 class Classifier(_Cropping):
-    """A ``Prediction`` per image, and a table of them."""
+    """A ``Prediction`` per input, and a table of them."""
 
     task: Classification
 
     def predict(self, samples: list[Tensor]) -> list[Prediction]:
+        return in_words(self._points(samples), self.answering)
+
+    def _points(self, samples: list[Tensor]) -> Tensor:
         with self._as_trained():
-            points = self.task.features({"image": self.batch(samples)})
-        return in_words(points, self.answering)
+            return self.task.features({"image": self.batch(samples)})
 
     def encode(self, samples: list[Tensor], with_features: bool) -> Iterable[tuple[Tensor, Tensor]]:
         with self._as_trained():
@@ -163,9 +176,47 @@ class Classifier(_Cropping):
             if mean > max(UNFAMILIAR, 0.5 + 3 * error):
                 logging.getLogger("horolab").warning(
                     f"The mean novelty of these {self.kind} is {mean:.2f}, not the usual 0.5, "
-                    "so expect more wrong answers than promised.\nLabel some of them, and run "
-                    "`horolab calibrate RUN --data.root DIR` on those."
+                    "so expect more wrong answers than promised.\nLabel a random sample of them, and run "
+                    "`horolab calibrate` on that."
                 )
+
+
+class PhotoClassifier(Classifier):
+    """The same, and the page that shows them."""
+
+    outputs = (TABLE, PAGE, THUMBNAILS)
+
+    def read_file(self, file: Path) -> tuple[Tensor, bytes]:
+        image = TaskPredictor.read(self, file)
+        return evaluation_transform(self.task.preprocessing)(image), thumbnail(image)
+
+    def predict_files(self, samples: list[tuple[Tensor, bytes]]) -> list[tuple[Prediction, list[Any]]]:
+        points = self._points([pixels for pixels, _ in samples])
+        answers, probabilities = self.answering(points), self.answering.probabilities(points).numpy()
+        columns = samples, answers.node.tolist(), answers.label.tolist(), probabilities
+        return [
+            (
+                said,
+                [
+                    picture,
+                    node,
+                    label,
+                    said.novelty and round(said.novelty, 3),
+                    *self.review.chances(of, label),
+                ],
+            )
+            for said, (_, picture), node, label, of in zip(
+                in_words(points, self.answering), *columns, strict=True
+            )
+        ]
+
+    def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Any]]) -> None:
+        predictions = []
+        for name, (prediction, shown) in results:
+            self.review.add(name, *shown)
+            predictions.append((name, prediction))
+        super().write(folder, names, predictions)
+        self.review.write()
 
 
 class FeatureClassifier(Classifier):

@@ -21,7 +21,7 @@ INCIDENTAL = (
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "trainer.profiler", "trainer.logger"),
 )
 """Options that say where and how a run executes. They may change when it resumes."""
-_PLACES = ("root", "hierarchy", "labels", "class_list", "split_lists")
+_PLACES = ("root", "hierarchy", "labels", "class_list", "split_lists", "add")
 """The options of ``data`` that may say where a dataset's files lie."""
 
 

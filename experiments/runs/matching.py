@@ -12,11 +12,12 @@ from heads.calibration.paths import flat_tree, node_named
 from lightning_modules import Supervised
 
 
-def matched_labels(task: Supervised, data: DataModule, options: Config) -> list[int]:
+def matched_labels(task: Supervised, data: DataModule, options: Config, is_sample: bool = False) -> list[int]:
     """The model's target for each of the data's, by name.
 
     That of a class which the model lacks is the lowest of the model's groups above it in the user's whole
     tree, which the data's ``options`` name, or else the root. A label that names a group cannot be scored.
+    But a random sample (``is_sample``) must stay whole, so there it counts as such a class in that group.
     """
     tree, flat = task.answer_tree, flat_tree(task.classes)
     known, spelt = {name: label for label, name in enumerate(task.classes)}, set(map(stem, tree.names))
@@ -27,7 +28,7 @@ def matched_labels(task: Supervised, data: DataModule, options: Config) -> list[
         return node_named(tree, name, str(data.root))
 
     nodes = {name: node(name) for name in data.classes if stem(name) in spelt}
-    groups = [name for name in nodes if nodes[name] >= len(known)]
+    groups = [name for name in nodes if nodes[name] >= len(known) and not is_sample]
     data.left_out.add(
         "Labels that name a group of the model's classes cannot be scored, and are left out", groups
     )

@@ -1,11 +1,11 @@
-# What `make compare` runs: every head, each at its own learning rate, on a frozen backbone.
+# What `make compare` runs: a few heads, each at its own learning rate, to the end on a frozen backbone.
 recipe: classify/frozen
 options: {pictures: false}
 grid:
-  head: all
+  head: [euclidean, busemann, horosphere_scaled]
   dim: [3, 16]
 seeds: [0, 1, 2]
-tune: {option: model.optimizer.lr_scale}
+tune: {option: model.optimizer.lr_scale, values: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100], steps: 1000}
 baseline: euclidean
 tree_control: true
 keep_checkpoints: false

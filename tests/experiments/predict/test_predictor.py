@@ -146,7 +146,7 @@ def test_a_folders_embeddings_are_the_splits(pretrain, tmp_path):
 
 
 def test_a_folders_masks_are_the_splits(segment, tmp_path):
-    assert predict(segment, tmp_path) == 0
+    assert predict(segment, tmp_path, "--radius") == 0
     legend, rows = table(tmp_path / "legend.csv"), table(tmp_path / "predictions.csv")
     assert [row["class"].lstrip("'") for row in legend] == list(CLASSES)
     colours = np.array([list(bytes.fromhex(row["colour"][1:])) for row in legend])

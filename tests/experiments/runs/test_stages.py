@@ -233,3 +233,14 @@ def test_a_cpu_with_bfloat16_trains_and_predicts_in_it_and_another_cpu_agrees(ho
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     plain = np.stack([arrays["probabilities"] for arrays in api.Predictor("run").arrays(files)])
     assert checkpoint(Path("run"))["precision"] == "bf16-mixed" and 0 < abs(fast - plain).max() < 0.05
+
+
+def test_added_photos_are_the_only_ones_encoded_and_are_never_held_out(home, capsys):
+    files = sorted(shoot("new", 1, frames=1).rglob("*.png"))
+    rows = (f"{file.relative_to('new')},{file.parent.name},chosen\n" for file in files)
+    Path("labels.csv").write_text("".join(["file,label,drawn\n", *rows]))
+    words = ["fit", "--config", home / "run/config.yaml", "--data.add+", "[new,labels.csv]", "--run", "more"]
+    assert horolab(*words, *STOP) == 124 and horolab(*words) == 0
+    assert re.findall(r"Computing the features of (\d+)", capsys.readouterr().err) == ["9"]
+    splits = [item.split for item in Record.read(Run(Path("more"))).items if item.file.startswith("new/")]
+    assert splits == ["train"] * 9 and metrics(Path("more"))["calibration_samples"] == 24
