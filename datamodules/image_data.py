@@ -108,7 +108,7 @@ class ImageData(HoldingOut):
     def find(self, dataset: str, need_labels: bool) -> ImageSource:
         options: dict[str, Any] = self._options | {"download": self.download, "group_by": self.group_by}
         options |= {"need_labels": need_labels, "decoding": self.decoding, "left_out": self.left_out}
-        is_named = self.root and options["labels"] and dataset in ("folder", "nested")
+        is_named = options["labels"] and dataset in ("folder", "nested")
         if self.root and is_named and (table := checked_table(self.root, options["labels"])):
             return open_checked(self.root, table, self.decoding, self.left_out)
         found = find_images(dataset, self.root, **options) if self.root else _sample(dataset, options)

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from heads._support.atomic import write, writing
-from lightning_modules.answers.decisions import Answering
+from lightning_modules.answers.decisions import Answering, Answers
 
 TABLE, EMBEDDINGS, UNFINISHED = "predictions.csv", "embeddings.npz", "UNFINISHED.txt"
 
@@ -42,12 +42,10 @@ class Prediction:
     novelty: float | None = None
 
 
-def in_words(features: Tensor, answering: Answering) -> list[Prediction]:
-    """A batch of images' answers, with names in place of numbers."""
-    names, columns = (
-        answering.names,
-        [*(v.tolist() for v in answering(features)), answering.novelty(features)],
-    )
+def in_words(features: Tensor, answering: Answering, answers: Answers | None = None) -> list[Prediction]:
+    """A batch of images' ``answers``, with names in place of numbers."""
+    names = answering.names
+    columns = [*(values.tolist() for values in answers or answering(features)), answering.novelty(features)]
     return [
         Prediction(names[node], probability, answering.ancestors(node), distance, names[label], best, novelty)
         for node, probability, label, best, _, distance, novelty in zip(*columns, strict=True)

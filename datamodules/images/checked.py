@@ -1,18 +1,21 @@
 """The table that the review page saves: a random sample to calibrate on, and more photos to train on."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from datamodules.images.checks import check_images
 from datamodules.images.file_index import FileIndex
+from datamodules.images.label_tables import plain_label
 from datamodules.images.reading import Decoding
 from datamodules.images.sets import ImageFiles, ImageSource, Joined
 from datamodules.images.sources import ImageLayout
+from datamodules.inventory import Item
 from datamodules.layouts import register
 from datamodules.left_out import LeftOut
 from datamodules.listing import image_names
@@ -58,10 +61,25 @@ class RandomSample(ImageLayout):
         return _source(self.root, table, rows, self.decoding)
 
 
+def unspent(sample: Sequence[Item], untrained: Collection[str]) -> list[str]:
+    """The files of a random sample, in its order, that may calibrate a model which was trained on some.
+
+    Where a stretch of the sample was added to the training, its "none of these" are left over. Kept, they
+    would be far more than their share.
+    """
+    spent = takewhile(lambda item: item.file not in untrained or _is_none(item.label), sample)
+    end = max((place for place, item in enumerate(spent, 1) if item.file not in untrained), default=0)
+    return [item.file for item in sample[end:] if item.file in untrained]
+
+
+def _is_none(label: str | None) -> bool:
+    return fold(label or "") == fold(NONE_OF_THESE)
+
+
 def open_checked(root: Path, table: Path, decoding: Decoding, left_out: LeftOut) -> ImageSource:
     """All the table's photos that have a label to train on."""
     rows = {file: label for file, label, _ in _read(root, table)}
-    unnamed = [file for file, label in rows.items() if fold(label) == fold(NONE_OF_THESE)]
+    unnamed = [file for file, label in rows.items() if _is_none(label)]
     if len(unnamed) == len(rows):
         raise InputError(f"No photo in {table} has a class or a group to train on.")
     left_out.add(f"Photos that are {NONE_OF_THESE} are not trained on", unnamed)
@@ -71,24 +89,29 @@ def open_checked(root: Path, table: Path, decoding: Decoding, left_out: LeftOut)
 def with_added(
     found: ImageSource, places: Sequence[str], decoding: Decoding, left_out: LeftOut
 ) -> ImageSource:
-    """With the checked photos of these ``places`` after its training images. A file's latest label wins."""
+    """With the checked photos of these ``places``. One that it has already gets the new label."""
+    folders: dict[Path, Path] = {}
     for root, table in _folders_and_tables(places):
+        if folders.setdefault(table, root) != root:
+            raise InputError(
+                f"{table} is given for {folders[table]} and for {root}. Each needs its own table."
+            )
         new = open_checked(root, table, decoding, left_out)
         spelt = {fold(name): name for name in found.classes}  # A spreadsheet may have changed a capital.
         named = [name if name in found.classes else spelt.get(fold(name), name) for name in new.classes]
         classes = list(dict.fromkeys([*found.classes, *named]))
         labels = np.array(list(map(classes.index, named)))[new.train.labels]
+        known, digests = (images.digests(range(len(images))) for images in (found.train, new.train))
+        corrected, is_new = dict(zip(digests, labels, strict=True)), ~np.isin(digests, known)
+        earlier = list(map(corrected.get, known, np.asarray(found.train.labels)))
         # The folder's name tells them from the other files, wherever it is moved.
-        files = ImageFiles(
-            root.parent, [f"{root.name}/{name}" for name in new.train.names()], labels, decoding
-        )
-        digests = [images.digests(range(len(images))) for images in (found.train, files)]
-        kept = found.train.select(np.flatnonzero(~np.isin(*digests)).tolist())
-        if shared := set(kept.names()).intersection(files.names()):
+        names = [f"{root.name}/{name}" for name in compress(new.train.names(), is_new)]
+        if shared := set(found.train.names()).intersection(names):
             raise InputError(
                 f"Two photos would be known as {some(sorted(shared))}. Rename the folder {root}."
             )
-        train, added = Joined(kept, files, np.r_[kept.labels, labels]), found.added.union(files.names())
+        files = ImageFiles(root.parent, names, decoding=decoding)
+        train, added = Joined(found.train, files, np.r_[earlier, labels[is_new]]), found.added.union(names)
         found = replace(found, classes=classes, train=train, added=added, hierarchy=_grown(found, classes))
     return found
 
@@ -140,7 +163,7 @@ def _read(root: Path, table: Path) -> Iterator[tuple[str, str, str]]:
     index, labels = FileIndex(list(names)), dict[str, str]()
     for line, cells in rows:
         cell, label, drawn = (_GUARD.sub("", "".join(cells[titles.index(t) :][:1])) for t in COLUMNS)
-        if not label or fold(drawn) not in DRAWN:
+        if not (label := plain_label(label)) or fold(drawn) not in DRAWN:
             raise InputError(f"{table}, line {line}: expected a file, its label, and {' or '.join(DRAWN)}.")
         if len(found := [cell] if cell in names else index.matches(cell)) != 1:
             problem = f"could be any of {some(found)}" if found else f"is not in {root}"

@@ -173,7 +173,7 @@ class LabelTables:
         split: str | None,
         by_folder: bool,
     ) -> None:
-        labels, splits, plain = listing.labels, listing.splits, cache(_plain)
+        labels, splits, plain = listing.labels, listing.splits, cache(plain_label)
         for line, file, cells, own_split in self._rows(table, columns, split_column, split):
             if file is None:
                 listing.missing.append(cells[table.file_column] or f"line {line}")
@@ -329,5 +329,5 @@ def _lacks_the_label_of(table: ImageTable, training: ImageTable, columns: list[i
     return table.width == 1
 
 
-def _plain(label: str) -> str:
+def plain_label(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).split())

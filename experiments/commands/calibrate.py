@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 
 from datamodules import DataModule
-from datamodules.images.checked import checked_table
+from datamodules.images.checked import checked_table, unspent
 from experiments.config.options import Config
 from experiments.config.schema import Schema
 from experiments.exporting.folders import exports_of
@@ -76,8 +76,9 @@ def main(
         flip, earlier, task.calibrated = task.uses_flip if flip is None else flip, task.calibrated, None
         task.use_flip(flip)
         if is_sample := not task.dense and _names_a_sample(given, split):
-            given = {"group_by": None} | given | {"dataset": "checked"}  # Each photo was drawn by itself.
-        data, splits, source = _chosen(task, home, given, split, trust_code)
+            data, splits, source = _sample(task, home, given, trust_code)
+        else:
+            data, splits, source = _chosen(task, home, given, split, trust_code)
         counted, groups = data.counted(splits)
         if data.group_by not in (None, "similar") and counted.unit != "groups":
             problem = f"data.group_by is '{data.group_by}', which finds no group in {data.root}"
@@ -129,30 +130,12 @@ def _chosen(
     """The data, its splits to calibrate on, and what to call them."""
     stored = run.config()["data"] if run else {}
     roots = [root and Path(root).expanduser().resolve() for root in (given.get("root"), stored.get("root"))]
-    is_sample = given.get("dataset") == "checked"
-    is_own = roots[0] in (None, roots[1]) and not is_sample
+    is_own = roots[0] in (None, roots[1])
     if is_own and run is None:
         raise InputError("The checkpoint lies in no run folder. Name labelled data with --data.root DIR.")
     if is_own and split in ("train", "all"):
         raise InputError("The model was trained on that split, so no promise rests on it. Use val or test.")
-    changes = {name: task.preprocessing[name] for name in MODELS_OWN if name in task.preprocessing}
-    changes["test_split"] = "test" if split == "test" else "val"
-    unset = ["workers", "class_weights"]
-    if not is_own:
-        unset += ["labels", "split_names", "split_lists", "add", *["label_columns"] * is_sample]
-    if not is_own and split != "val":
-        # Nothing is drawn: until a run asks for it, a final stage's share is not held out.
-        changes |= {"final_share": 1.0}
-        unset += ["holdout", "hierarchy", "hierarchy_columns"]
-    try:
-        if run:
-            data = open_data_of(run, changes | dict.fromkeys(unset) | {"download": False}, trust_code, given)
-        else:
-            data = Schema.of({"task": task.name}).open_data({"data": changes | given})
-    except InputError as error:
-        advice = "To calibrate on other data, give its --data.root and --data.dataset."
-        raise InputError(f"{error}\n{advice}") from error
-
+    data = _opened(task, run, given, split, is_own, trust_code)
     split = split or ("val" if is_own or "val" in data.split_sizes() else "all")
     splits: list[str] = (
         [name for name in ("train", "val") if name in data.split_sizes()] if split == "all" else [split]
@@ -163,20 +146,59 @@ def _chosen(
     if run:
         keep_unseen(data, run, splits)
     new = sum(data.split_sizes().get(name, 0) for name in splits)
-    if new < min(size, samples_needed(HEADLINE)):
-        raise InputError(
-            f"The model was trained on all but {new} of these {size:,} samples, which leaves too few to "
-            "replace its calibration.\nGive a folder of new ones with --data.root."
-        )
+    _check_enough(new, size)
     splits = [name for name in splits if name in data.split_sizes()] or splits
     folder = data.root.resolve().name if data.root else "the built-in sample"
     if splits == ["val"]:
         source = data.counted([])[0]
         return data, splits, source._replace(description=source.description + f" in {folder}" * (not is_own))
-    if is_sample:
-        return data, splits, Source(f"drawn at random from {folder}")
     part = "all" if split in ("all", "val") else f"the {split} split"
     return data, splits, Source(f"{part} of {folder}", is_random=new < size)
+
+
+def _sample(
+    task: Supervised, run: Run | None, given: Config, trust_code: bool
+) -> tuple[DataModule, list[str], Source]:
+    """As ``_chosen``, for the random rows of a table. Each was drawn by itself, so no groups apply."""
+    options = {"group_by": None, "label_columns": None} | given | {"dataset": "checked"}
+    data = _opened(task, run, options, None, False, trust_code)
+    drawn = data.listed("train")
+    if run:
+        keep_unseen(data, run, ["train"])
+    files = [item.file for item in data.listed("train")]
+    kept = set(unspent(drawn, set(files)))
+    _check_enough(len(kept), len(drawn))
+    data.keep("train", [row for row, file in enumerate(files) if file in kept])
+    return data, ["train"], Source(f"drawn at random from {Path(given['root']).expanduser().resolve().name}")
+
+
+def _opened(
+    task: Supervised, run: Run | None, given: Config, split: str | None, is_own: bool, trust_code: bool
+) -> DataModule:
+    changes = {name: task.preprocessing[name] for name in MODELS_OWN if name in task.preprocessing}
+    changes["test_split"] = "test" if split == "test" else "val"
+    unset = ["workers", "class_weights"]
+    if not is_own:
+        unset += ["labels", "split_names", "split_lists", "add"]
+    if not is_own and split != "val":
+        # Nothing is drawn: until a run asks for it, a final stage's share is not held out.
+        changes |= {"final_share": 1.0}
+        unset += ["holdout", "hierarchy", "hierarchy_columns"]
+    try:
+        if run:
+            return open_data_of(run, changes | dict.fromkeys(unset) | {"download": False}, trust_code, given)
+        return Schema.of({"task": task.name}).open_data({"data": changes | given})
+    except InputError as error:
+        advice = "To calibrate on other data, give its --data.root and --data.dataset."
+        raise InputError(f"{error}\n{advice}" if given.get("dataset") != "checked" else error) from error
+
+
+def _check_enough(new: int, size: int) -> None:
+    if new < min(size, samples_needed(HEADLINE)):
+        raise InputError(
+            f"The model was trained on all but {new} of these {size:,} samples, which leaves too few to "
+            "replace its calibration.\nLabel more, or give a folder of new ones with --data.root."
+        )
 
 
 @torch.no_grad()

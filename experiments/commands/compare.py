@@ -42,9 +42,7 @@ def main(
     if dims:
         options["model.dim"] = _numbers(dims, "dims")
     chosen = _numbers(seeds, "seeds") if seeds else shipped.seeds
-    grid = replace(shipped, recipe=recipe or shipped.recipe, seeds=chosen)
-    if grid.tune and grid.recipe != shipped.recipe:  # Its limit of steps suits only its own recipe.
-        grid = replace(grid, tune=replace(grid.tune, steps=None))
+    grid = replace(shipped.with_recipe(recipe), seeds=chosen)
     return sweep(grid, "compare", options, None, folder, jobs)
 
 

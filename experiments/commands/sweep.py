@@ -1,6 +1,5 @@
 """Run a YAML grid of heads, dims, options and seeds, and report it."""
 
-from dataclasses import replace
 from typing import Any
 
 from experiments.sweeps.command import sweep
@@ -33,8 +32,7 @@ def main(
         folder: Where the runs and the report go. By default runs/NAME-DATA.
         jobs: Cells at a time. By default one, or one per core for a frozen backbone on the CPU.
     """
-    grid = Sweep.read(file)
-    grid = replace(grid, recipe=recipe or grid.recipe)
+    grid = Sweep.read(file).with_recipe(recipe)
     if not cells:
         return sweep(grid, file, fit_options, index, folder, jobs)
     for number, cell in enumerate(grid.cells(fit_options)):

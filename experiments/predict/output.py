@@ -11,6 +11,7 @@ from typing import Any
 from heads._support.atomic import explained, write
 from heads._support.documents import read_json
 from heads._support.errors import InputError
+from lightning_modules.prediction_files import TABLE
 
 RECEIPT = ".predictions.json"
 """It has a digest of the input's path and, for each result's name, the files below it or its own digest."""
@@ -47,7 +48,8 @@ def replacing(folder: Path, source: Path, names: Sequence[str]) -> Iterator[None
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
         if any("." not in name for name in names):  # Folders fill slowly, and this process may be killed.
-            results |= {name: results[name] if isinstance(results.get(name), list) else [] for name in names}
+            early = (name for name in names if name != TABLE)  # That is written last, and may be edited.
+            results |= {name: results[name] if isinstance(results.get(name), list) else [] for name in early}
             note()
         before = {name: _states(folder, name) for name in names}
         yield

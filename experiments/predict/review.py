@@ -15,6 +15,7 @@ from PIL import Image
 from datamodules.images.checked import NONE_OF_THESE, TABLE
 from datamodules.listing import OUTPUT_MARK
 from experiments.predict.output import known_as
+from experiments.reports.wording import head_names
 from experiments.runs.folder import Run
 from experiments.runs.score_lines import basis_line
 from heads._support.atomic import write
@@ -28,6 +29,7 @@ SIDE, QUALITY = 512, 80
 """A thumbnail is also the larger view, so that the page needs none of the original files."""
 OTHERS = 4
 """How many of the next most probable classes a photo offers."""
+ELSEWHERE = "PATH/TO/"
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\()]+[/\\])+")
 
 
@@ -63,8 +65,8 @@ class Review:
 
     def add(self, name: str, picture: bytes, *values: Any) -> None:
         """The photo's key names its thumbnail and its label, and is its place in the random order."""
-        size = (self.source / name if self.source.is_dir() else self.source).stat().st_size
-        key = hashlib.sha256(os.fsencode(f"{name}\0{size}")).hexdigest()[:14]
+        with (self.source / name if self.source.is_dir() else self.source).open("rb") as file:
+            key = hashlib.file_digest(file, lambda: hashlib.sha256(os.fsencode(name))).hexdigest()[:14]
         if not self.photos:
             write(self.folder / THUMBNAILS / OUTPUT_MARK, "")
         (self.folder / THUMBNAILS / f"{key}.jpg").write_bytes(picture)
@@ -81,21 +83,23 @@ class Review:
     def write(self, **more: Any) -> None:
         """``more`` goes to the page's script, as the rest does."""
         run, options = Run.holding(self.checkpoint), self.task.hparams
-        model, photos = _shown(run.folder if run else self.checkpoint), _shown(self.source)
-        head = re.split(r"[:.]", options["head"])[-1]
-        about = f"Answered by {model}: the head {head} on {options.get('backbone')}."
+        model = _shown(run.folder if run and run.checkpoint == self.checkpoint else self.checkpoint)
+        photos = _shown(self.source if self.source.is_dir() else self.source.parent)
+        table = _shown(self.folder / TABLE)  # Beside the page, each folder's table has a place of its own.
+        commands = [["calibrate", model, "--data.root", photos, "--data.labels", table]]
+        if run:
+            added, home = json.dumps([photos, table], ensure_ascii=False), _shown(run.folder)
+            commands += [
+                ["fit", "--config", f"{home}/config.yaml", "--data.add+", added, "--run", f"{home}-more"]
+            ]
+        [head] = head_names([options["head"]])
+        about = f"Answered by {model.removeprefix(ELSEWHERE)}: the head {head} on {options.get('backbone')}."
         sentences = [_FOLDERS.sub("", line) for line in (about, *promise(self.task, self.answering))]
-        folder = photos if self.source.is_dir() else os.path.dirname(photos) or "."  # noqa: PTH120
-        added = json.dumps([folder, TABLE], ensure_ascii=False)
-        calibrate = ["calibrate", model, "--data.root", folder, "--data.labels", TABLE]
-        fit = ["fit", "--config", f"{model}/config.yaml", "--data.add+", added, "--run", f"{model}-more"]
         data = {
             "title": as_utf8(self.source.resolve().name),
             "about": list(map(as_utf8, sentences)),
             "accuracy": self.answering.accuracy,
-            "commands": [
-                as_utf8(shlex.join(["horolab", *words])) for words in (calibrate, fit)[: 1 + bool(run)]
-            ],
+            "commands": [as_utf8(shlex.join(["horolab", *words])) for words in commands],
             "storage": f"horolab:{known_as(self.source)}",
             "names": self.answering.names,
             "parents": self.answering.tree.parents,
@@ -118,6 +122,5 @@ def _asset(name: str) -> str:
 def _shown(path: Path) -> str:
     """From the working folder, or else by its name alone: the page may be passed on."""
     path, here = Path(os.path.abspath(path)), Path.cwd()  # noqa: PTH100 (a link keeps the name that was typed)
-    return (
-        path.relative_to(here).as_posix() if path.is_relative_to(here) and here != here.parent else path.name
-    )
+    is_near = path.is_relative_to(here) and here != here.parent
+    return path.relative_to(here).as_posix() if is_near else ELSEWHERE + path.name

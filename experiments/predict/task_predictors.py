@@ -193,22 +193,12 @@ class PhotoClassifier(Classifier):
     def predict_files(self, samples: list[tuple[Tensor, bytes]]) -> list[tuple[Prediction, list[Any]]]:
         points = self._points([pixels for pixels, _ in samples])
         answers, probabilities = self.answering(points), self.answering.probabilities(points).numpy()
-        columns = samples, answers.node.tolist(), answers.label.tolist(), probabilities
-        return [
-            (
-                said,
-                [
-                    picture,
-                    node,
-                    label,
-                    said.novelty and round(said.novelty, 3),
-                    *self.review.chances(of, label),
-                ],
-            )
-            for said, (_, picture), node, label, of in zip(
-                in_words(points, self.answering), *columns, strict=True
-            )
-        ]
+        results = []
+        for row, said in enumerate(in_words(points, self.answering, answers)):
+            node, label, novelty = int(answers.node[row]), int(answers.label[row]), said.novelty
+            chances = self.review.chances(probabilities[row], label)
+            results.append((said, [samples[row][1], node, label, novelty and round(novelty, 3), *chances]))
+        return results
 
     def write(self, folder: Path, names: Sequence[str], results: Iterable[tuple[str, Any]]) -> None:
         predictions = []

@@ -95,7 +95,7 @@ def _log_ticks(axes: Axes, ticks: list[int]) -> None:
 
 
 def _explain(figure: SubFigure, title: str, drawn: dict[str, Any]) -> None:
-    figure.suptitle(textwrap.fill(title, int(12 * figure.get_figure(True).get_figwidth())), size=9)  # type: ignore[union-attr]
+    figure.suptitle(textwrap.fill(title, int(12 * figure.get_figure(True).get_figwidth())), size=9)
     labels = [textwrap.fill(label, 45) for label in drawn]
     figure.legend(drawn.values(), labels, loc="outside right center", handlelength=3)
 

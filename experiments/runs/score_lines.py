@@ -40,7 +40,9 @@ def format_scores(scores: dict[str, Any]) -> str:
         points = (f"{point['top1']:.1%} at {point['step']:,}" for point in curve)
         lines.append(_paragraph("Top-1 on held-out training samples, by step: ", points))
     if is_unfinished:
-        lines.append("The run was still improving at its limit, which --trainer.max_epochs raises.")
+        lines.append(
+            "It was still improving at its limit. A new run with more --trainer.max_epochs goes further."
+        )
     return "\n".join([*lines, *(_answers(scores) if "calibrated_on" in scores else [])])
 
 

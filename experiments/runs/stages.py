@@ -33,6 +33,7 @@ from lightning_modules.callbacks.checkpointing import KeepBest
 from lightning_modules.callbacks.rounds import Rounds
 from lightning_modules.callbacks.watching import Watcher
 from lightning_modules.checkpoints import read_checkpoint
+from lightning_modules.metrics import CURVE, STILL_IMPROVING
 from lightning_modules.task import FinalStage
 
 WATCHED_SHARE, MOST_WATCHED = 0.2, 4000
@@ -107,9 +108,13 @@ class Stages:
         files, labels, groups = zip(*((i.file, i.label, i.group or i.file) for i in items), strict=True)
         share, coarse = min(WATCHED_SHARE, MOST_WATCHED / len(items)), set(self.data.coarse_labels.values())
         is_held_out = torch.zeros(len(items), dtype=torch.bool)
-        # Its own seed, since the first seed's samples may have been drawn as the validation split.
-        is_held_out[divide(files, share, labels, groups, seed=1, coarse=coarse)["val"]] = True
-        return Rounds(min_gain, is_held_out)
+        for units in (groups, files):  # A class may have no group to spare.
+            # Its own seed, since the first seed's samples may have been drawn as the validation split.
+            with suppress(InputError):
+                is_held_out[divide(files, share, labels, units, seed=1, coarse=coarse)["val"]] = True
+                return Rounds(min_gain, is_held_out)
+        say("No class has a training sample to spare, so the training samples themselves tell when to stop.")
+        return Rounds(min_gain, ~is_held_out)
 
     def _check_continuation(self, origin: Run | None) -> None:
         changes = data_changes(origin, self.data) if origin else []
@@ -158,7 +163,7 @@ class Stages:
             say(f"Too few {data.sample}s are new to this model to be held out. Use `horolab calibrate`.")
             trainer.limit_val_batches = 0
         if self.plan.tunes_blocks and not self.plan.checkpoint:
-            self._fit_head()
+            self._fit_head(rounds)
             sees_all = isinstance(trainer.limit_val_batches, float) and trainer.limit_val_batches == 1
             if self.is_auto and task.tuned_blocks and data.final_share and sees_all:
                 self.start.note(task, *self._features("val"))
@@ -166,6 +171,11 @@ class Stages:
             task.train(), datamodule=self._served(), ckpt_path=self.plan.checkpoint, weights_only=True
         )
         task.round = None
+        if trainer.global_step == self.step and not self.plan.run.checkpoint.exists():
+            raise InputError(
+                f"{self.plan.checkpoint} has reached this run's limit, so nothing is left to train.\n"
+                "Raise --trainer.max_epochs, and any --trainer.max_steps."
+            )
         if task.scored_step != trainer.global_step and data.classes and trainer.limit_val_batches:
             self._validate_last()
 
@@ -196,7 +206,9 @@ class Stages:
             )
         trainer.limit_val_batches = self.plan.config["trainer"]["limit_val_batches"] or 1.0
         self._validate_last()
-        return task.results()
+        return task.results() | {
+            key: stage.scores[key] for key in (CURVE, STILL_IMPROVING) if key in stage.scores
+        }
 
     def _length(self) -> list[int]:
         """The config's limits on epochs and on steps. Raising one lengthens the final stage too."""
@@ -225,11 +237,13 @@ class Stages:
         self.task.train(was_training)
         return rows
 
-    def _features(self, split: str) -> tuple[Rows, Any]:
+    def _features(self, split: str, rounds: Rounds | None = None) -> tuple[Rows, Any]:
         images = self.data.split(split).images
+        if rounds and not rounds.is_held_out.all():
+            images = images.select((~rounds.is_held_out).nonzero()[:, 0].tolist())
         return encoder_for(self.task, self.data, self.trainer, True).feature_rows(images), images.labels
 
-    def _fit_head(self) -> None:
+    def _fit_head(self, rounds: Rounds | None = None) -> None:
         if self.data.coarse_labels:
             self.task.expect_coarse_targets()
-        fit_head(self.task, *self._features("train"))
+        fit_head(self.task, *self._features("train", rounds))

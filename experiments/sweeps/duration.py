@@ -46,7 +46,7 @@ def _usual_steps(classes: int, dim: int) -> float:
 
 
 def _step_seconds(task: Classification, rows: int) -> float:
-    features = torch.randn(rows, task.backbone.width, device=task.device)  # type: ignore[arg-type]
+    features = torch.randn(rows, task.backbone.width, device=task.device)  # type: ignore[call-overload]
     target, clock = torch.zeros(rows, dtype=torch.long, device=task.device), []
     for _ in range(12):
         clock.append(time.perf_counter())

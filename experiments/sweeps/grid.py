@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import heads
@@ -80,6 +80,12 @@ class Sweep:
             options = _dotted(keys.get("options")) | _dotted(layer.get("options"))
             keys |= layer | {"options": options}
         return parse_as(cls, keys, str(file))
+
+    def with_recipe(self, recipe: str | None) -> "Sweep":
+        """The tuning's limit of steps suits only the sweep's own recipe."""
+        if recipe in (None, self.recipe):
+            return self
+        return replace(self, recipe=str(recipe), tune=self.tune and replace(self.tune, steps=None))
 
     def probe_settings(self) -> Settings:
         return parse_as(Settings, self.probe or {}, "the sweep's `probe`")

@@ -28,6 +28,8 @@ class Rounds(Callback):
     def __init__(self, min_gain: float, is_held_out: Tensor) -> None:
         self.min_gain, self.is_held_out = min_gain, is_held_out
         self.curve: list[dict[str, float]] = []
+        self._last: list[int] = []
+        """The last round's first and last step, and the run's limit, once that round is planned."""
 
     @property
     def is_flat(self) -> bool:
@@ -37,18 +39,19 @@ class Rounds(Callback):
 
     def results(self) -> dict[str, Any]:
         """For metrics.json."""
-        return {CURVE: self.curve, STILL_IMPROVING: not self.is_flat}
+        was_lengthened = self._last[:1] not in ([], [self._scored_until()])
+        return {CURVE: self.curve} | ({} if was_lengthened else {STILL_IMPROVING: not self.is_flat})
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
         self.is_held_out = self.is_held_out.to(task.device)
         self._plan(trainer, task)
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, index: int) -> None:
-        if not self._is_last and len(kept := (~self.is_held_out[batch["index"]]).nonzero()[:, 0]) > 1:
+        if not self._last and len(kept := (~self.is_held_out[batch["index"]]).nonzero()[:, 0]) > 1:
             batch |= {name: values.index_select(0, kept) for name, values in batch.items()}
 
     def on_train_batch_end(self, trainer: Any, task: Any, outputs: Any, batch: Any, index: int) -> None:
-        if self._is_last or trainer.global_step < task.round[1]:
+        if self._last or trainer.global_step < task.round[1]:
             return
         data, rows = trainer.datamodule, self.is_held_out.nonzero()[:, 0].tolist()
         with undisturbed(task), trainer.precision_plugin.forward_context():
@@ -61,16 +64,22 @@ class Rounds(Callback):
         self._plan(trainer, task)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"curve": self.curve}
+        return {"curve": self.curve, "last": self._last}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.curve = list(state_dict["curve"])
+        self.curve, self._last = list(state_dict["curve"]), state_dict["last"]
+
+    def _scored_until(self) -> int:
+        return int(self.curve[-1]["step"]) if self.curve else 0
 
     def _plan(self, trainer: Trainer, task: Any) -> None:
-        done = int(self.curve[-1]["step"]) if self.curve else 0
+        done, limit = self._scored_until(), task.total_steps
         end = max(2 * done, FIRST_ROUND)
-        self._is_last = self.is_flat or end * (1 + LAST_SHARE) > task.total_steps
-        if self.is_flat:
-            task.total_steps = min(round(done * (1 + LAST_SHARE)), task.total_steps)
-            trainer.fit_loop.epoch_loop.max_steps = task.total_steps
-        task.round = done, task.total_steps if self._is_last else end
+        if self._last and self._last[2] != limit:  # Nothing is held out any more, so it takes all the steps.
+            self._last = [trainer.global_step, limit, limit]
+        elif not self._last and (self.is_flat or end * (1 + LAST_SHARE) > limit):
+            self._last = [done, min(round(done * (1 + LAST_SHARE)), limit) if self.is_flat else limit, limit]
+        task.round = tuple(self._last[:2]) or (done, end)
+        if self._last:
+            trainer.fit_loop.max_epochs = -1  # An epoch that was ended early has counted in full.
+            trainer.fit_loop.epoch_loop.max_steps = task.total_steps = self._last[1]

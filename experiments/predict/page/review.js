@@ -32,7 +32,7 @@ const photos = data.photos.map(([key, file, ...rest]) => {
   return { key, file, answer, best, novelty, chances, others, doubt: 1 - chances.at(-1) };
 });
 const byKey = new Map(photos.map((photo) => [photo.key, photo]));
-// A key is a hash of the file's name and size, so this order has nothing to do with the answers.
+// A key is a hash of the file's name and contents, so this order has nothing to do with the answers.
 const randomOrder = [...byKey.keys()].sort().map((key) => byKey.get(key));
 const thumbnail = (photo) => `${words.thumbnails}/${photo.key}.jpg`;
 
@@ -87,7 +87,7 @@ function refresh() {
   }
   if (labels.size > sample.length) tally += ` ${labels.size - sample.length} chosen.`;
   for (const element of all(".tally")) element.textContent = tally;
-  for (const button of [...all(".undo"), $("save")]) button.disabled = !labels.size;
+  for (const button of [...all(".undo"), $("save"), $("clear")]) button.disabled = !labels.size;
   $("check").disabled = gap < 0;
   drawGrid(true);
 }
@@ -106,6 +106,12 @@ function undo() {
   store();
   if (isDrawn) check();
   else view(byKey.get(key));
+}
+
+function clear() {
+  if (!confirm(`Forget the labels of ${counted(labels.size, "photo")}? This cannot be undone.`)) return;
+  work = [];
+  store();
 }
 
 function save() {
@@ -346,12 +352,14 @@ document.title = $("title").textContent = `Answers for ${data.title}`;
 const pieces = data.about.join(" ").split("`");
 $("about").append(...pieces.map((text, place) => (place % 2 ? make("code", "", text) : text)));
 [$("calibrate").textContent, $("fit").textContent] = data.commands;
+$("elsewhere").hidden = !data.commands.join().includes("PATH/TO");
 $("training").hidden = data.commands.length < 2;
 $("sort").append(...Object.keys(SORTS).map((name) => new Option(name)));
 $("sort").onchange = browse;
 $("scroller").onscroll = drawGrid;
 $("check").onclick = check;
 $("save").onclick = save;
+$("clear").onclick = clear;
 $("query").oninput = suggest;
 $("previous").onclick = () => move(-1);
 $("next").onclick = () => move(1);

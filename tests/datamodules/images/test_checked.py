@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from datamodules import ClassificationData
+from datamodules.images.checked import unspent
+from datamodules.inventory import Item
 from heads import Hierarchy, InputError
 from tests import layouts
 
@@ -92,7 +94,23 @@ def test_the_table_may_lie_among_its_photos_and_the_latest_label_wins(add):
     )
     shutil.copy("photos/cat/0.png", "new/e.png")
     data = ClassificationData(root="photos", add=add)
-    assert added(data)["new/a.png"] == ("dog", "train") and "cat/0.png" not in data.training_files()
+    assert added(data)["new/a.png"] == ("dog", "train") and "new/e.png" not in added(data)
+    assert {item.file: item.label for item in data.inventory()}["cat/0.png"] == "fox"
+
+
+def test_one_table_cannot_serve_two_folders_whose_files_share_their_names():
+    shutil.copytree("new", "newer")
+    with pytest.raises(InputError, match="Each needs its own table"):
+        ClassificationData(root="photos", add=["new", "labels.csv", "newer", "labels.csv"])
+
+
+def test_a_stretch_that_was_trained_on_goes_whole_with_its_none_of_these():
+    labels = dict(
+        enumerate("cat none cat none cat dog none cat dog".replace("none", "(none_of_these)").split())
+    )
+    drawn = [Item(str(n), label, "train", "", "") for n, label in labels.items()]
+    assert unspent(drawn, set("13568")) == ["5", "6", "8"]  # Photo 7 was chosen, and trained on, earlier.
+    assert unspent(drawn, set("012345678")) == list("012345678")
 
 
 def test_the_folders_own_tree_takes_new_classes_and_groups():

@@ -114,7 +114,7 @@ def label(page, letters=""):
 def saved(page):
     with page.expect_download() as download:
         page.click("#save")
-    download.value.save_as(download.value.suggested_filename)
+    download.value.save_as(Path("out", download.value.suggested_filename))
     return [shlex.split(page.text_content(f"#{name}"))[1:] for name in ("calibrate", "fit")]
 
 
@@ -150,7 +150,7 @@ def test_from_the_keyboard_to_a_guarantee_and_to_more_training(home, opened, cap
     assert page.text_content("header .tally") == tally
 
     calibrate, train = saved(page)
-    rows = table("labels.csv")
+    rows = table("out/labels.csv")
     assert [row["drawn"] for row in rows] == ["random"] * 24 + ["chosen"] and len(rows[0]) == 3
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
     assert (
@@ -219,6 +219,20 @@ def test_the_order_and_the_work_outlast_other_answers_and_a_held_key_labels_once
             page.keyboard.down("Enter")
         page.close()
     assert orders[0] == orders[1] != sorted(orders[0])
+    page = opened("out/review.html")
+    page.evaluate("window.confirm = () => true")
+    page.click("#clear")
+    page.reload()
+    assert page.text_content("header .tally") == "No photo is checked yet."
+
+
+def test_the_commands_name_the_checkpoint_that_answered_and_own_up_to_missing_paths(home, made):
+    shutil.copy("run/checkpoints/last.ckpt", "run/checkpoints/best.ckpt")
+    Predictor("run/checkpoints/best.ckpt").write(made / "new photos", "other")
+    expected = (
+        "calibrate run/checkpoints/best.ckpt --data.root 'PATH/TO/new photos' --data.labels other/labels.csv"
+    )
+    assert expected in Path("other/review.html").read_text()
 
 
 def test_only_the_rows_in_view_exist(home, opened):

@@ -124,3 +124,13 @@ def test_a_null_head_option_is_another_experiment_than_the_heads_default():
     unclipped = planner.plan("classify/quick", geodesic | {"model.head_options.clip": None})
     assert unclipped.config["model"]["head_options"] == {"clip": None}
     assert unclipped.run != planner.plan("classify/quick", geodesic).run
+
+
+def test_table_1_from_scratch_has_the_same_cells_and_tunes_on_whole_runs():
+    frozen, scratch = (
+        Sweep.read("results/table-1"),
+        Sweep.read("results/table-1").with_recipe("classify/paper"),
+    )
+    assert (frozen.tune.steps, scratch.tune.steps, scratch.recipe) == (2000, None, "classify/paper")
+    papers = {str(cell) for cell in Sweep.read("horospherical/classification").cells()}
+    assert {str(cell) for cell in scratch.cells()} == papers and len(papers) == 32

@@ -132,9 +132,8 @@ def test_a_rate_that_diverges_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize(("given", "tried"), [(-1, 2), (1, 1)])
 def test_each_try_gets_the_tunings_steps_unless_the_runs_are_shorter(tmp_path, given, tried):
-    file = written(tmp_path, recipe="classify/paper", tune={"values": [1, 2], "steps": 2})
-    recipe = ["--recipe", ROOT / "tests/tiny/classify.yaml"]
-    assert horolab("sweep", file, *recipe, "--trainer.max_steps", given) == 0
+    file = written(tmp_path, tune={"values": [1, 2], "steps": 2})
+    assert horolab("sweep", file, "--trainer.max_steps", given) == 0
     tries, runs = (finished(tmp_path / "runs/grid" / below).values() for below in ("tuning", ""))
     assert [config["trainer"]["max_steps"] for config in (*tries, *runs)] == [tried, tried, given]
 

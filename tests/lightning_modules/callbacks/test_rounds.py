@@ -88,6 +88,33 @@ def test_it_resumes_exactly_in_any_round(stops):
     assert_identical(checkpoint(Path("run"))["state_dict"], saved["state_dict"])
 
 
+@pytest.mark.parametrize("min_gain", [1, -1])
+def test_a_run_that_is_lengthened_trains_on_and_scores_nothing_that_it_has_seen(min_gain):
+    scores, _ = fit("run", "--min_gain", min_gain, "--trainer.max_steps", 30)
+    longer = ["fit", "--ckpt_path", "run", "--trainer.max_steps", 90, "--run", "longer"]
+    assert horolab(*longer) == 2 and horolab(*longer, "--trainer.max_epochs", 2) == 0
+    assert checkpoint(Path("longer"))["global_step"] == 90 and "still_improving" not in metrics(
+        Path("longer")
+    )
+    assert metrics(Path("longer"))["held_out_curve"] == scores["held_out_curve"]
+
+
+@pytest.mark.parametrize("rows", [2, 5])
+def test_classes_with_nothing_to_spare_still_train(rows):
+    labels = np.arange(3 * rows) // rows
+    groups = 2 * labels + (np.arange(3 * rows) % rows > 0)
+    np.savez(
+        "few.npz", features=np.random.default_rng(0).normal(size=(3 * rows, 4)), labels=labels, group=groups
+    )
+    assert len(fit("run", "--min_gain", 1, root="few.npz")[0]["held_out_curve"]) == 3
+
+
+def test_a_final_stage_keeps_the_curve():
+    np.savez("b.npz", **{name: column for name, column in np.load("a.npz").items() if name != "group"})
+    scores, saved = fit("run", "--min_gain", 1, "--data.final_share", 0.5, root="b.npz")
+    assert len(scores["held_out_curve"]) == 3 and saved["global_step"] == 30
+
+
 def test_busemanns_loss_silences_no_hidden_unit():
     weights = fit("run", "--model.head", "busemann", "--model.dim", 50, "--min_gain", 1)[1]["state_dict"]
     task = Classification.load_from_checkpoint("run/checkpoints/last.ckpt").eval()
