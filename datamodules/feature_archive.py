@@ -12,6 +12,7 @@ from datamodules.images import ImageSet, ImageSource
 from datamodules.rows import as_keys
 from datamodules.splits import NAME_THEM, SplitNames, is_denied, split_of
 from heads._support.errors import InputError, some
+from heads._support.labels import is_missing
 
 MOST_BYTES = 2**32
 """Of an archive's arrays, which are held in memory."""
@@ -141,9 +142,8 @@ def _column(values: np.ndarray, name: str, count: int, path: Path) -> np.ndarray
         is_bad = ~np.isfinite(values) | (values != values.round())
     else:
         values = np.char.strip(values) if values.dtype.kind == "U" else values
-        is_bad = np.isin(
-            values.astype(str), ["", "nan", "None", "<NA>"]
-        )  # What a missing value becomes as text.
+        texts = np.unique(values.astype(str)).tolist()
+        is_bad = np.isin(values.astype(str), ["", "None", *filter(is_missing, texts)])
     if len(bad := np.flatnonzero(is_bad)):
         raise InputError(
             f"`{name}` in {path} is {values[bad[0]].item()!r} in the rows {some(bad.tolist())}; "

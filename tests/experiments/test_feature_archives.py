@@ -113,6 +113,7 @@ def test_splits_groups_and_numbers_are_read_as_people_save_them():
         ({"labels": np.eye(6)}, r"expected \(6,\)"),
         ({"labels": [0, 1, np.nan, 0, 1, 0]}, "nan in the rows 2"),
         ({"labels": ["a", "b", "a", "b", " ", "a"]}, "'' in the rows 4"),
+        ({"labels": ["a", "b", "a", "b", "a", "N/A"]}, "'N/A' in the rows 5"),
         ({"labels": np.array(list("ababab"), object)}, "Python objects are not read"),
         ({"labels": [1] * 6}, "two classes or more"),
         ({"split": [0, 0, 0, 0, 1, 1]}, "split_names"),

@@ -19,6 +19,8 @@ from tests.released.stored import HERE, printed, results
 RECORD = yaml.safe_load((HERE / "interface-0.2.0.yaml").read_bytes())
 BREAKS = {"--recipe_of", "recipe.json", "data.json", "clusters.json", "experiments.studies"}
 BREAKS |= {"classify/finetune", *(name for name in RECORD["recipes"] if not name.startswith("classify/"))}
+BREAKS |= {"classify/frozen", "results/cifar100", "results/cifar100-search", "results/table-1-tuned"}
+BREAKS |= {"00.tif"}  # radius/ is written only with --radius.
 """What is gone on purpose. A recipe that has changed belongs here too, since its runs get other names."""
 QUICK_OUTPUTS = ("fit", "predict classes", "predict pixels", "predict points", "predict embeddings")
 

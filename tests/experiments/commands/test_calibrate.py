@@ -114,12 +114,13 @@ def test_other_photos_are_matched_by_name_and_nothing_else_changes(run, trained,
     ]
     before, scores = checkpoint(run), metrics(run)
     (run / "pictures").mkdir()
+    capsys.readouterr()
     layouts.save(run / "for the app" / "a.png", np.zeros((1, 1), np.uint8)).rename(
         run / "for the app/model.onnx"
     )
     assert horolab("calibrate", run, "--data.root", tmp_path / "new") == 0
     output = capsys.readouterr().out
-    assert f"{np.mean(expected):.4f}" in output.splitlines()[1] and "for the app has the earlier" in output
+    assert f"{np.mean(expected):.4f}" in output.splitlines()[0] and "for the app has the earlier" in output
     assert str(tmp_path).encode() not in (run / "checkpoints/last.ckpt").read_bytes()
     after, now = checkpoint(run), metrics(run)
     assert (now["calibration_samples"], now["missing_classes"]) == (32, ["007", "cat"])

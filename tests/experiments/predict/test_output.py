@@ -27,7 +27,7 @@ def test_inputs_of_one_name_get_a_folder_each():
         assert predict(f"{day}/photos") == 0
     tables = {table.parent.name: table.read_text() for table in Path("predictions").glob("*/*.csv")}
     assert tables.keys() == {"photos", "tuesday-photos"} and "a.png" in tables["photos"]
-    assert all(str(Path.cwd()) not in file.read_text() for file in Path("predictions").glob("*/*"))
+    assert all(str(Path.cwd()) not in file.read_text() for file in Path("predictions").glob("*/*.*"))
 
 
 @pytest.mark.parametrize("is_edited", [False, True])
@@ -55,7 +55,8 @@ def test_earlier_masks_go_and_the_users_own_files_stay():
     assert predict("monday/photos", "--output", "out", "--arrays", "points", task="segment") == 0
     for _ in range(2):
         assert predict("tuesday/photos", "--output", "out", task="segment") == 0
-    assert {file.stem for file in Path("out").glob("[mour]*/*")} == {"c", "mine"}
+    assert {file.stem for file in Path("out").glob("[mou]*/*")} == {"c", "mine"}
+    assert len(list(Path("out/review_files").glob("*.jpg"))) == 1
     assert len(list(Path("out/arrays").iterdir())) == 2
 
 

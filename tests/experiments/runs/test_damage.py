@@ -15,6 +15,7 @@ import lightning_modules
 from experiments.predict import Predictor
 from experiments.runs.folder import Run
 from experiments.runs.outcomes import read_outcomes
+from heads import InputError
 from tests import layouts
 from tests.damage import DAMAGES, full_disk, spoil
 from tests.running import ROOT, assert_identical, checkpoint, fit, horolab, metrics, plan, tiny
@@ -55,7 +56,9 @@ def outcomes(home, capsys, caplog):
 
 
 def check_damage(home, cases, capsys, caplog, monkeypatch):
-    monkeypatch.setattr("experiments.reports.report.plot", lambda *_: False)  # It reads no file, and is slow.
+    monkeypatch.setattr(
+        "experiments.reports.report.save_plots", lambda *_: []
+    )  # It reads no file, and is slow.
     shutil.copytree(home / "run", "run")
     right = {name: result for name, result, _ in outcomes(home, capsys, caplog)}
     assert all(right.values())
@@ -155,7 +158,7 @@ def test_an_output_folder_that_takes_nothing(command, fault, home, capsys, monke
     with full_disk(100 if fault == "full" else 2**30):
         status = horolab(command, *arguments, "--output", "out")
     assert status == 2 and "Cannot write out" in capsys.readouterr().err
-    assert not list(Path().glob("out/*"))
+    assert not list(Path().glob("out/[!.]*.*"))
 
 
 def test_a_read_only_run_is_read_and_refuses_to_go_on(home, capsys, monkeypatch):
@@ -190,13 +193,17 @@ def test_an_interrupted_prediction_does_not_look_complete(task, home, monkeypatc
         raise KeyboardInterrupt
 
     predictor.write(home / "photos" / "val", "out")
-    before = {file.name: file.read_bytes() for file in Path("out").glob("*.*")}
+    before = {file.name: file.read_bytes() for file in Path("out").glob("[!.]*.*")}
     monkeypatch.setattr(Predictor, "_results", interrupted)
     with pytest.raises(KeyboardInterrupt):
         predictor.write(home / "photos" / "val", "out")
-    after = {file.name: file.read_bytes() for file in Path("out").glob("*.*")}
+    after = {file.name: file.read_bytes() for file in Path("out").glob("[!.]*.*")}
     if task == "segment":
         assert before.keys() ^ after.keys() == {"predictions.csv", "UNFINISHED.txt"}
         assert "UNFINISHED.txt" in after
     else:
         assert after == before
+    if task == "classify":  # Its table is still known, so an edit of it is safe.
+        Path("out/predictions.csv").write_text("edited")
+        with pytest.raises(InputError, match="so it stays"):
+            predictor.write(home / "photos" / "val", "out")

@@ -201,7 +201,7 @@ def test_tuning_is_undone_if_it_gains_nothing(home, before, blocks, monkeypatch,
 def test_a_run_past_its_budget_tunes_less_and_says_how_to_override_it(
     home, limit, blocks, monkeypatch, capsys
 ):
-    monkeypatch.setattr(tuning, "_costs", lambda *_: (1.0, 30.0 if limit == "time" else 0.0, 10**5))
+    monkeypatch.setattr(tuning, "costs", lambda *_: (1.0, 30.0 if limit == "time" else 0.0, 10**5))
     monkeypatch.setenv("HOROLAB_CACHE_GB", "20" if limit == "time" else "0.01")
     assert horolab(*command("run", *STOP, root=home / "photos", blocks="auto")) == 124
     assert "--model.tuned_blocks 3 overrides" in capsys.readouterr().out
@@ -236,7 +236,7 @@ def test_a_cpu_with_bfloat16_trains_and_predicts_in_it_and_another_cpu_agrees(ho
 
 
 def test_added_photos_are_the_only_ones_encoded_and_are_never_held_out(home, capsys):
-    files = sorted(shoot("new", 1, frames=1).rglob("*.png"))
+    files = sorted(shoot("new", 77, frames=1).rglob("*.png"))
     rows = (f"{file.relative_to('new')},{file.parent.name},chosen\n" for file in files)
     Path("labels.csv").write_text("".join(["file,label,drawn\n", *rows]))
     words = ["fit", "--config", home / "run/config.yaml", "--data.add+", "[new,labels.csv]", "--run", "more"]

@@ -107,7 +107,8 @@ def test_each_cell_of_a_shipped_sweep_is_a_config_of_its_own_with_a_sound_head(n
         with heads.prototypes.deferred():
             heads.create(model["head"], model["dim"] or 2, hierarchy=tree, **model["head_options"] or {})
         assert model["head"] == cell.options.get("model.head", model["head"])
-        assert not plan.idle_options(SimpleNamespace(tree=tree.to_dict(), validation_is_drawn=False))
+        idle = plan.idle_options(SimpleNamespace(tree=tree.to_dict(), validation_is_drawn=False))
+        assert not idle or (name, model["head"]) == ("horospherical/penalty", "horosphere")  # Its point.
 
 
 def test_a_grids_head_option_joins_those_of_the_recipe():
