@@ -15,11 +15,11 @@ from PIL import Image
 from datamodules.images.checked import NONE_OF_THESE, TABLE
 from datamodules.listing import OUTPUT_MARK
 from experiments.predict.output import known_as
-from experiments.reports.wording import head_names
 from experiments.runs.folder import Run
 from experiments.runs.score_lines import basis_line
 from heads._support.atomic import write
 from heads._support.errors import as_utf8
+from heads._support.plugins import class_name
 from heads.calibration.risk import interval
 from lightning_modules.answers.decisions import UNSURE, Answering
 from lightning_modules.checkpoints import locate
@@ -92,7 +92,7 @@ class Review:
             commands += [
                 ["fit", "--config", f"{home}/config.yaml", "--data.add+", added, "--run", f"{home}-more"]
             ]
-        [head] = head_names([options["head"]])
+        head = class_name(options["head"])
         about = f"Answered by {model.removeprefix(ELSEWHERE)}: the head {head} on {options.get('backbone')}."
         sentences = [_FOLDERS.sub("", line) for line in (about, *promise(self.task, self.answering))]
         data = {

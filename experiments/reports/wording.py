@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from heads._support.plugins import class_name
+
 TASKS = {
     "classify": "Classification",
     "pretrain": "Pretraining",
@@ -44,7 +46,7 @@ def score_heading(score: str, for_paper: bool = False) -> str:
 
 def head_names(heads: list[str]) -> list[str]:
     """A user's own head goes by its class's name, unless another has the same."""
-    short = {head: re.split(r"[:.]", head)[-1] for head in heads}
+    short = {head: class_name(head) for head in heads}
     shared = Counter(short.values())
     return without_folders([short[head] if shared[short[head]] == 1 else head for head in heads])
 

@@ -7,6 +7,7 @@ within ``stored``, which keeps imports out of the folder that those files came i
 import hashlib
 import importlib.util
 import inspect
+import re
 import site
 import sys
 import sysconfig
@@ -81,6 +82,11 @@ def module_of(name: str, kind: str) -> tuple[ModuleType, str]:
     finally:
         for origin in typed:
             origin.trusted = False
+
+
+def class_name(name: str) -> str:
+    """A user's class without its module or file. One of our own names stays as it is."""
+    return re.split(r"[:.]", name)[-1]
 
 
 def code_of(name: str) -> str:

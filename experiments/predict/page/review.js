@@ -194,6 +194,7 @@ function drawLegend() {
     swatch.style.background = colour;
     $("tree").append(make("div", "name below", swatch, name));
   }
+  $("path").append(...$("tree").cloneNode(true).children);
   $("place").textContent = counted(photos.length, "image");
   browse();
 }
