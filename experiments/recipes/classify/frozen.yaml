@@ -34,3 +34,4 @@ per_head:  # At dim 2, features that reach the rim of the ball are stuck there (
   poincare_mlr: *clipped
   his: *clipped
   horosphere_scaled: {model: {head_options: {clip: 3.0}}}  # About the same place in its wider ball.
+  busemann: {model: {optimizer: {lr: 3.0e-3}}}  # At the others' rate and a high dim, its features collapse to the origin.
