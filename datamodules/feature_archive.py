@@ -142,8 +142,8 @@ def _column(values: np.ndarray, name: str, count: int, path: Path) -> np.ndarray
         is_bad = ~np.isfinite(values) | (values != values.round())
     else:
         values = np.char.strip(values) if values.dtype.kind == "U" else values
-        texts = np.unique(values.astype(str)).tolist()
-        is_bad = np.isin(values.astype(str), ["", "None", *filter(is_missing, texts)])
+        texts = values.astype(str)
+        is_bad = np.isin(texts, ["", "None", *filter(is_missing, np.unique(texts).tolist())])
     if len(bad := np.flatnonzero(is_bad)):
         raise InputError(
             f"`{name}` in {path} is {values[bad[0]].item()!r} in the rows {some(bad.tolist())}; "

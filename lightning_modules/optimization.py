@@ -38,7 +38,7 @@ class Optimization:
         decoder_lr: The peak rate of a segmentation backbone's decoder, if not that of the backbone.
         layer_decay: The rate of each block of a ViT over that of the next.
         stretch: The length of every schedule over the length of the run.
-        fused: Use PyTorch's fused Adam, which saves a tenth of a small model's step.
+        fused: Use PyTorch's fused Adam, which shortens a small model's step.
     """
 
     name: Literal["adam", "adamw", "sgd"] = "adamw"

@@ -61,7 +61,7 @@ class Review:
         self.checkpoint = locate(checkpoint)
         self.photos: list[list[Any]] = []
         self._starts, self._ends = answering.tree.spans().numpy()
-        self._in_tree_order = self._starts[: len(answering.tree.classes)].argsort()
+        self._in_tree_order = np.asarray(answering.tree.leaf_order())
 
     def add(self, name: str, picture: bytes, *values: Any) -> None:
         """The photo's key names its thumbnail and its label, and is its place in the random order."""

@@ -1,6 +1,6 @@
 """Training to the end: in rounds that double the run's length, until held-out samples stop gaining."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning import Callback, Trainer
 from torch import Tensor
@@ -14,10 +14,17 @@ LAST_SHARE = 0.25
 """The last round, on all samples, takes at least this share of the steps before it."""
 
 
+class _LastRound(NamedTuple):
+    """Its steps, and the run's limit when it was planned."""
+
+    first: int
+    end: int
+    limit: int
+
+
 class Rounds(Callback):
     """Each round runs the whole schedule, so each score is that of a model whose rate has come down.
 
-    At a constant rate, a low dim's score is several points lower, and too noisy to tell when it is flat.
     The Trainer's own length is the limit. The validation split decides nothing.
 
     Attributes:
@@ -28,8 +35,7 @@ class Rounds(Callback):
     def __init__(self, min_gain: float, is_held_out: Tensor) -> None:
         self.min_gain, self.is_held_out = min_gain, is_held_out
         self.curve: list[dict[str, float]] = []
-        self._last: list[int] = []
-        """The last round's first and last step, and the run's limit, once that round is planned."""
+        self._last: _LastRound | None = None
 
     @property
     def is_flat(self) -> bool:
@@ -39,7 +45,7 @@ class Rounds(Callback):
 
     def results(self) -> dict[str, Any]:
         """For metrics.json."""
-        was_lengthened = self._last[:1] not in ([], [self._scored_until()])
+        was_lengthened = self._last and self._last.first != self._scored_until()
         return {CURVE: self.curve} | ({} if was_lengthened else {STILL_IMPROVING: not self.is_flat})
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
@@ -64,10 +70,11 @@ class Rounds(Callback):
         self._plan(trainer, task)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"curve": self.curve, "last": self._last}
+        return {"curve": self.curve, "last": list(self._last or ())}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.curve, self._last = list(state_dict["curve"]), state_dict["last"]
+        self.curve = list(state_dict["curve"])
+        self._last = _LastRound(*state_dict["last"]) if state_dict["last"] else None
 
     def _scored_until(self) -> int:
         return int(self.curve[-1]["step"]) if self.curve else 0
@@ -75,11 +82,13 @@ class Rounds(Callback):
     def _plan(self, trainer: Trainer, task: Any) -> None:
         done, limit = self._scored_until(), task.total_steps
         end = max(2 * done, FIRST_ROUND)
-        if self._last and self._last[2] != limit:  # Nothing is held out any more, so it takes all the steps.
-            self._last = [trainer.global_step, limit, limit]
-        elif not self._last and (self.is_flat or end * (1 + LAST_SHARE) > limit):
-            self._last = [done, min(round(done * (1 + LAST_SHARE)), limit) if self.is_flat else limit, limit]
-        task.round = tuple(self._last[:2]) or (done, end)
+        if self._last and self._last.limit != limit:  # Nothing is held out now, so it takes all the steps.
+            self._last = _LastRound(trainer.global_step, limit, limit)
+        elif not self._last and self.is_flat:
+            self._last = _LastRound(done, min(round(done * (1 + LAST_SHARE)), limit), limit)
+        elif not self._last and end * (1 + LAST_SHARE) > limit:
+            self._last = _LastRound(done, limit, limit)
+        task.round = (self._last.first, self._last.end) if self._last else (done, end)
         if self._last:
             trainer.fit_loop.max_epochs = -1  # An epoch that was ended early has counted in full.
-            trainer.fit_loop.epoch_loop.max_steps = task.total_steps = self._last[1]
+            trainer.fit_loop.epoch_loop.max_steps = task.total_steps = self._last.end
