@@ -20,7 +20,7 @@ RECORD = yaml.safe_load((HERE / "interface-0.2.0.yaml").read_bytes())
 BREAKS = {"--recipe_of", "recipe.json", "data.json", "clusters.json", "experiments.studies"}
 BREAKS |= {"classify/finetune", *(name for name in RECORD["recipes"] if not name.startswith("classify/"))}
 BREAKS |= {"classify/frozen", "results/cifar100", "results/cifar100-search", "results/table-1-tuned"}
-BREAKS |= {"00.tif"}  # radius/ is written only with --radius.
+BREAKS |= {"radius/"}
 """What is gone on purpose. A recipe that has changed belongs here too, since its runs get other names."""
 QUICK_OUTPUTS = ("fit", "predict classes", "predict pixels", "predict points", "predict embeddings")
 
@@ -155,6 +155,6 @@ def test_a_command_writes_its_files_and_columns(name, readers_folder):
     files = dict(RECORD["outputs"][name])
     printed(*files.pop("command").split())
     for pattern, keys in files.items():
-        if Path(pattern).name not in BREAKS:
+        if not BREAKS & {Path(pattern).name, f"{Path(pattern).parent.name}/"}:
             assert (file := next(Path().glob(pattern), None)), pattern
             assert not (keys and lacking(keys, interface.keys_in(file))), pattern
