@@ -24,7 +24,7 @@ def loss(name: str, head: Any, v: Tensor, target: Tensor) -> Tensor:
     if name == "busemann":
         _, x = _lift(head, v)
         to_target = _busemann(head, x, head.prototypes[target])
-        return (to_target - head.penalty * head.dim * _margin(head, x).log()).mean()
+        return (to_target / head.scale - head.penalty * head.dim * _margin(head, x).log()).mean()
     value = cross_entropy(scores(name, head, v) / head.temperature, target)
     if name == "metric_guided":
         i, j = torch.triu_indices(head.num_classes, head.num_classes, offset=1)

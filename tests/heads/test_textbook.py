@@ -36,6 +36,14 @@ def test_scores_loss_and_gradients(build, name, options):
     assert_close(torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs))
 
 
+@pytest.mark.parametrize(("scale", "factor"), [("dim", 3), (0.5, 0.5)])
+def test_a_scaled_busemann_head_has_the_papers_loss_of_shorter_features(build, scale, factor):
+    plain, scaled = (build("busemann", penalty=0.75, scale=each).double() for each in (1, scale))
+    v, target = 2 * torch.randn(40, 3, dtype=torch.float64), torch.randint(plain.num_classes, (40,))
+    assert_close(scaled.loss(factor * v, target), textbook.loss("busemann", plain, v, target))
+    assert_close(scaled(factor * v), factor * plain(v))
+
+
 @pytest.mark.parametrize("name", HYPERBOLIC)
 def test_gradient_at_the_origin_is_the_true_one(build, name):
     head = build(name, curvature=0.3)

@@ -19,7 +19,7 @@ data:
   draft: true
   augmentation: none
   batch_size: 512
-  epoch_size: 10240000  # At most 20,000 steps, however many images there are.
+  epoch_size: 40960000  # At most 80,000 steps, however many images there are.
 trainer:
   max_epochs: 1
   devices: 1
@@ -34,4 +34,4 @@ per_head:  # At dim 2, features that reach the rim of the ball are stuck there (
   poincare_mlr: *clipped
   his: *clipped
   horosphere_scaled: {model: {head_options: {clip: 3.0}}}  # About the same place in its wider ball.
-  busemann: {model: {optimizer: {lr: 3.0e-3}}}  # At the others' rate and a high dim, its features collapse to the origin.
+  busemann: {model: {head_options: {scale: dim}}}  # Otherwise, at a high dim, its features collapse to the origin.

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lightning_modules import Classification
@@ -115,11 +114,16 @@ def test_a_final_stage_keeps_the_curve():
     assert len(scores["held_out_curve"]) == 3 and saved["global_step"] == 30
 
 
-def test_busemanns_loss_silences_no_hidden_unit():
-    weights = fit("run", "--model.head", "busemann", "--model.dim", 50, "--min_gain", 1)[1]["state_dict"]
-    task = Classification.load_from_checkpoint("run/checkpoints/last.ckpt").eval()
-    hidden = task.embedding[:-1](task.standardize(torch.tensor(np.load("a.npz")["features"]).float()))
-    assert hidden.amax(0).min() > 0 and weights["embedding.1.num_batches_tracked"] == 20
+def test_busemann_learns_as_fast_as_a_linear_head_at_a_high_dim():
+    labels = np.arange(1000) % 20
+    features = np.random.default_rng(0).normal(size=(1000, 20)) + 4 * np.eye(20)[labels]
+    np.savez("many.npz", features=features, labels=labels)
+    options = ["--model.hidden", "[128,128]", "--model.dim", 50, "--min_gain", -1, "--trainer.max_steps", 80]
+    linear, busemann = (
+        fit(head, "--model.head", head, *options, root="many.npz")[0]["top1"]
+        for head in ("euclidean", "busemann")
+    )
+    assert busemann > linear - 0.05 > 0.8
 
 
 def test_it_trains_in_rounds_on_a_gpu(cuda):
