@@ -23,7 +23,7 @@ def draw_splits(
     group_by: str | Mapping[str, str] | None = None,
     coarse: Collection[str] = (),
     calibration: float | None = None,
-    kept: Collection[str] = (),
+    added: Collection[str] = (),
 ) -> list[Item]:
     """The list with its validation split drawn from ``train``, class by class, and with the groups used.
 
@@ -33,15 +33,18 @@ def draw_splits(
         group_by: As for ``find_groups``.
         coarse: As for ``divide``.
         calibration: A last share, which is held out only until the model is calibrated.
-        kept: The files that stay in ``train``, and take no part in any draw.
+        added: The files that take no part in any draw. They leave ``train`` only along with their group.
     """
-    known = group_by if isinstance(group_by, Mapping) else {}
-    drawn = [i._replace(group=known.get(i.file, i.group)) if i.file in kept else i for i in items]
+    drawn, extra = list(items), [row for row, item in enumerate(items) if item.file in added]
+    if group_by and extra:
+        names, classes = [items[row].file for row in extra], [items[row].label for row in extra]
+        for row, group in zip(extra, _found_groups(names, group_by, classes), strict=True):
+            drawn[row] = drawn[row]._replace(group=group)
 
     def draw(
         fraction: float, seed: int, ranked_as: Callable[[list[str]], list[str]], into: str = "val"
     ) -> None:
-        rows = [row for row, item in enumerate(drawn) if item.split == "train" and item.file not in kept]
+        rows = [row for row, item in enumerate(drawn) if item.split == "train" and item.file not in added]
         files, labels = [drawn[row].file for row in rows], [drawn[row].label for row in rows]
         groups = find_groups(files, group_by, labels)
         parts = divide(ranked_as(files), fraction, labels, groups, seed, coarse)
@@ -51,6 +54,10 @@ def draw_splits(
         for place, row in enumerate(rows):
             group = groups[place] if groups else drawn[row].group
             drawn[row] = drawn[row]._replace(split=splits.get(place, unscored), group=group)
+        held = {groups[place] for place in parts["val"]} if groups else set()
+        for row in extra:
+            if drawn[row].split == "train" and drawn[row].group in held:
+                drawn[row] = drawn[row]._replace(split=unscored)
 
     if val_fraction is not None:
         # Names count from the class folder, so that the draw does not depend on where that folder is.

@@ -208,8 +208,9 @@ class ImageData(HoldingOut):
 
     def _in_this_stage(self) -> list[Item]:
         items = [item._replace(split=self._used_as(item.split)) for item in self._as_used("train")]
-        unscored = set(self.coarse_labels.values())
-        return [i._replace(split="unused") if i.split == "val" and i.label in unscored else i for i in items]
+        coarse = set(self.coarse_labels.values())
+        unscored = self.found.added.union(item.file for item in items if item.label in coarse)
+        return [i._replace(split="unused") if i.split == "val" and i.file in unscored else i for i in items]
 
 
 def _digests(images: ImageSet) -> list[str]:

@@ -191,7 +191,7 @@ class ImageSource:
         groups: Each image's group by its name, where ``group_by`` names a column of the dataset's table.
         sites: The title of the column in which the labels say where each image was taken, and its cells.
         coarse: The names of the labels in ``train`` that are groups of the tree, and not ``classes``.
-        added: The names of the training images that were checked and added later. No draw holds them out.
+        added: The names of the training images that were checked and added later. They are never scored.
     """
 
     classes: list[str]

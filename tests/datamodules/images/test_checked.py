@@ -87,6 +87,15 @@ def test_added_photos_are_trained_on_and_change_no_draw(options, caplog):
     assert more.unaugmented("train")[len(more.images("train")) - 2]["target"] == 2
 
 
+def test_an_added_photo_of_a_held_out_group_is_neither_trained_on_nor_scored():
+    for n in range(10):
+        layouts.save(Path(f"new/{n}.png"), layouts.picture(n, (8, 8), 77))
+    Path("labels.csv").write_text(HEADER + "".join(f"{n}.png,cat,chosen\n" for n in range(10)))
+    data = ClassificationData(root="photos", add=["new", "labels.csv"], group_by=r"\d")
+    train, val = ({Path(name).stem for name in data.images(split).names()} for split in ("train", "val"))
+    assert not train & val and data.split_sizes() == {"train": 24, "val": 4}
+
+
 @pytest.mark.parametrize("add", ["new", "new/labels.csv", ["new", "labels.csv", "new"]])
 def test_the_table_may_lie_among_its_photos_and_the_latest_label_wins(add):
     Path("new/labels.csv").write_text(

@@ -235,12 +235,20 @@ def test_a_cpu_with_bfloat16_trains_and_predicts_in_it_and_another_cpu_agrees(ho
     assert checkpoint(Path("run"))["precision"] == "bf16-mixed" and 0 < abs(fast - plain).max() < 0.05
 
 
-def test_added_photos_are_the_only_ones_encoded_and_are_never_held_out(home, capsys):
-    files = sorted(shoot("new", 77, frames=1).rglob("*.png"))
+def test_added_photos_are_the_only_ones_encoded_and_wait_with_their_held_out_bursts(home, capsys):
+    files = sorted(
+        shutil.copytree(home / "photos", Path("new"), ignore=shutil.ignore_patterns("*-[1-7].png")).rglob(
+            "*.png"
+        )
+    )
+    for file in files:  # One more frame of each burst.
+        Image.open(file).point(lambda value: value + 1).save(file)
     rows = (f"{file.relative_to('new')},{file.parent.name},chosen\n" for file in files)
     Path("labels.csv").write_text("".join(["file,label,drawn\n", *rows]))
     words = ["fit", "--config", home / "run/config.yaml", "--data.add+", "[new,labels.csv]", "--run", "more"]
     assert horolab(*words, *STOP) == 124 and horolab(*words) == 0
     assert re.findall(r"Computing the features of (\d+)", capsys.readouterr().err) == ["9"]
-    splits = [item.split for item in Record.read(Run(Path("more"))).items if item.file.startswith("new/")]
-    assert splits == ["train"] * 9 and metrics(Path("more"))["calibration_samples"] == 24
+    splits = {item.file: item.split for item in Record.read(Run(Path("more"))).items}
+    assert all(splits[file.as_posix()] == splits[file.relative_to("new").as_posix()] for file in files)
+    assert metrics(Path("more"))["calibration_samples"] == 24
+    assert checkpoint(Path("more"))["global_step"] == 2 * ((48 + 6) // 8)
