@@ -18,6 +18,7 @@ data:
   image_size: auto
   draft: true
   augmentation: none
+  group_by: similar  # Held out at random, bursts of photos would reward the head that memorises best.
   batch_size: 512
   epoch_size: 40960000  # At most 80,000 steps, however many images there are.
 trainer:

@@ -140,6 +140,7 @@ def test_each_try_gets_the_tunings_steps_unless_the_runs_are_shorter(tmp_path, g
 
 def test_make_compare_tunes_on_training_images_and_ends_with_the_differences(tmp_path, photos, capsys):
     small = "--model.pretrained false --data.image_size 8 --data.batch_size 8 --data.epoch_size 80"
+    small += " --data.group_by null"  # Each seed's random backbone would find other look-alikes.
     variables = [
         f"DATA={photos}",
         "HEAD=horosphere",

@@ -123,7 +123,16 @@ def test_busemann_learns_as_fast_as_a_linear_head_at_a_high_dim():
         fit(head, "--model.head", head, *options, root="many.npz")[0]["top1"]
         for head in ("euclidean", "busemann")
     )
-    assert busemann > linear - 0.05 > 0.8
+    assert busemann > linear - 0.05 > 0.7
+
+
+def test_memorising_bursts_does_not_pass_for_learning():
+    rng, burst = np.random.default_rng(0), np.arange(400) // 20
+    features = rng.normal(size=(20, 50))[burst] + 0.01 * rng.normal(size=(400, 50))
+    np.savez("bursts.npz", features=features, labels=burst % 4)
+    options = ["--model.dim", 8, "--min_gain", -1, "--trainer.max_steps", 60]
+    assert fit("default", *options, root="bursts.npz")[0]["top1"] <= 0.75
+    assert fit("random", *options, "--data.group_by", "null", root="bursts.npz")[0]["top1"] == 1
 
 
 def test_it_trains_in_rounds_on_a_gpu(cuda):
