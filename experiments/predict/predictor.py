@@ -134,7 +134,7 @@ class Predictor:
         source, output, task = Path(source).expanduser(), Path(output).expanduser(), self._task
         kinds = None if arrays is None else task.array_kinds(arrays)
         files, problems = self._inputs(source, output), dict[str, InputError]()
-        if PAGE in task.outputs:
+        if PAGE in task.outputs and not kinds:
             task.review = Review(output, source, self._checkpoint, self.model, task.answering)
         work = (task.read, partial(task.arrays, kinds)) if kinds else (task.read_file, task.predict_files)
         results = self._results(files, problems, *work)

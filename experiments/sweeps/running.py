@@ -1,6 +1,7 @@
 """Running a sweep's cells: each tuned if the sweep says so, trained, and probed if it was pretraining."""
 
 import math
+import os
 import shutil
 import sys
 import time
@@ -90,12 +91,9 @@ class Sweeping:
             cells = [
                 (plan.config["model"]["dim"] or 256, len(self.cells[i].seeds)) for i, plan in plans.items()
             ]
-            with suppress(InputError):  # Its own run reports it.
-                say(
-                    self.workers.call(
-                        estimate, next(iter(plans.values())), cells, tuning, self.jobs, log=None
-                    )
-                )
+            first, unseen = next(iter(plans.values())), Path(os.devnull)
+            with suppress(InputError):  # Its own run reports it, and its warnings have been given.
+                say(self.workers.call(estimate, first, cells, tuning, self.jobs, log=unseen))
 
     def _runnable(self, cells: dict[int, Cell]) -> dict[int, Cell]:
         runnable, errors, left_out = {}, {}, set()

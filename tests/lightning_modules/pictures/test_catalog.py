@@ -45,7 +45,8 @@ def test_one_dimension_and_two_classes(subject_of):
         assert "yes" in words(name, subject)
 
 
-def test_names_stay_text_and_the_users_settings_stay_theirs(subject_of):
+def test_names_stay_text_and_the_users_settings_stay_theirs(subject_of, monkeypatch):
+    monkeypatch.setattr("lightning_modules.pictures.fonts._installed", list)  # Some would need Type 3.
     classes = ["$5 or $6", r"$\broken{$", "_private", "猫 & <b>", "two\nlines\x00\udcff"]
     tree = heads.Hierarchy([*classes, "root", "_$left$", "$\\right$"], [6, 6, 7, 7, 7, -1, 5, 5])
     subject = subject_of("horosphere", tree=tree)
