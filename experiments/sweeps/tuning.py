@@ -17,6 +17,7 @@ class Tuning:
         holdout: The share of the training split that scores them.
         score: The key of metrics.json to go by. By default the task's main score.
         steps: The most steps of each try. By default it is as long as the runs.
+        highest: The highest value to try under that limit: a rate that wins a short try can break a long run.
     """
 
     option: str = "model.optimizer.lr_scale"
@@ -24,12 +25,15 @@ class Tuning:
     holdout: float = 0.2
     score: str | None = None
     steps: int | None = None
+    highest: float = math.inf
 
     def __post_init__(self) -> None:
         if len(self.values) < 2 or self.values != sorted(set(self.values)):
             raise InputError(f"tune.values must be two or more rising numbers, not {self.values}.")
         if self.steps is not None and self.steps < 1:
             raise InputError(f"tune.steps is {self.steps}; it must be at least 1.")
+        if not self.highest >= self.values[len(self.values) // 2]:
+            raise InputError(f"tune.highest is {self.highest}; it must be at least the middle of the values.")
 
     def choose(self, merit: Callable[[float], float]) -> float:
         """The value of the highest ``merit``, which is −inf for a diverged run. Ties go to the middle."""
@@ -45,4 +49,5 @@ class Tuning:
         return self.values[best]
 
     def _is_open(self, place: int, merits: dict[int, float]) -> bool:
-        return 0 <= place < len(self.values) and place not in merits
+        is_allowed = 0 <= place < len(self.values) and not (self.steps and self.values[place] > self.highest)
+        return is_allowed and place not in merits

@@ -36,3 +36,10 @@ def test_a_tie_keeps_the_recipes_own_rate():
 def test_nothing_is_chosen_when_everything_diverges():
     with pytest.raises(InputError, match="diverged with every"):
         Tuning().choose(lambda value: -math.inf)
+
+
+def test_only_short_tries_stop_at_the_highest_value():
+    assert Tuning(steps=5, highest=2).choose(lambda value: value) == 2
+    assert Tuning(highest=2).choose(lambda value: value) == VALUES[-1]
+    with pytest.raises(InputError, match="at least the middle"):
+        Tuning(steps=5, highest=0.5)
