@@ -13,7 +13,7 @@ def widths(hidden: int | list[int]) -> list[int]:
 
 
 def embedding(width: int, hidden: int | list[int] | None, dim: int) -> nn.Module:
-    """Batch norm keeps each unit active for some samples, so that no loss can silence it."""
+    """Batch norm keeps a layer alive. Its bias can silence single units, but a low dim needs it."""
     layers: list[nn.Module] = []
     for wide in widths(hidden or []):
         norm = [nn.BatchNorm1d(wide)] if isinstance(hidden, list) else []

@@ -14,6 +14,9 @@ from torch.optim import Optimizer
 from heads._support.errors import InputError
 from heads.geometry.manifolds import load_geoopt
 
+NEGLIGIBLE, FLUSH_STEPS = 1e-24, 100
+"""A moment above this size takes more than these steps to decay into float32's subnormal numbers."""
+
 
 @dataclass(frozen=True)
 class Optimization:
@@ -182,6 +185,14 @@ class MixedOptimizer(Optimizer):
         for part in self.parts:
             part.step()
         return loss
+
+    @torch.no_grad()
+    def flush(self) -> None:
+        """Zero what has all but decayed, as for a silent unit. A CPU is slow on subnormal numbers."""
+        for parameter, state in self.state.items():
+            for values in (parameter, *state.values()):
+                if isinstance(values, torch.Tensor) and values.is_cpu and values.is_floating_point():
+                    values.masked_fill_(values.abs() < NEGLIGIBLE, 0)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes the moments, and the current rates for any scheduler. Its other settings stay its own."""

@@ -20,7 +20,7 @@ from heads._support.task_data import TaskData
 from heads.geometry.manifolds import load_geoopt
 from lightning_modules import migrate
 from lightning_modules.checkpoints import stamp
-from lightning_modules.optimization import Optimization
+from lightning_modules.optimization import FLUSH_STEPS, MixedOptimizer, Optimization
 
 
 class FinalStage(NamedTuple):
@@ -173,6 +173,9 @@ class Task(lightning.LightningModule):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         self._follow_schedule()
+        optimizer = self.trainer.optimizers[0]
+        if self.global_step % FLUSH_STEPS == 0 and isinstance(optimizer, MixedOptimizer):
+            optimizer.flush()
         # Dropout and masks depend on the step and the rank alone, so a resumed run draws the same.
         place = [
             self.seed,

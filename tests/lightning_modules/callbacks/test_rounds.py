@@ -143,3 +143,17 @@ def test_it_trains_in_rounds_on_a_gpu(cuda):
 def test_two_ranks_stop_together():
     finish(start(*command("run", "--min_gain", 1, "--trainer.devices", 2)))
     assert checkpoint(Path("run"))["global_step"] == 625
+
+
+def test_a_silent_units_weights_never_become_subnormal(monkeypatch):
+    attach = Classification.attach
+
+    def silenced(task, *given):
+        attach(task, *given)
+        task.embedding[1].bias.data[0] = -100
+
+    monkeypatch.setattr(Classification, "attach", silenced)
+    decay = ["--model.optimizer.weight_decay", 6.5, "--model.optimizer.schedule", "constant"]
+    saved = fit("run", "--min_gain", "null", "--trainer.max_steps", 430, *decay)[1]  # 0.805⁴³⁰ is 3e-41.
+    weights = saved["state_dict"]["embedding.0.weight"]
+    assert not weights[0].any() and weights[1:].any()
