@@ -39,7 +39,7 @@ _CASE: dict[str, Callable[[Config], Any]] = {
     "per_device": lambda o: "gpu" if uses_gpu(o.get("trainer.accelerator", "auto")) else "cpu",
     "per_dataset": lambda o: o.get("data.dataset") if _has_data(o) else "sample",
     "per_weights": lambda o: "pretrained" if is_pretrained(o) else "random",
-    "per_training": lambda o: _training(o),
+    "per_training": lambda o: training_input(o),
     "per_architecture": lambda o: architecture(str(o.get("model.backbone"))),
     "per_backbone": lambda o: o.get("model.backbone"),
     "per_head": lambda o: o.get("model.head"),
@@ -126,7 +126,8 @@ def _tunes_blocks(options: Config) -> bool:
     return is_set and not is_on(options.get("model.freeze_backbone"))
 
 
-def _training(options: Config) -> str:
+def training_input(options: Config) -> str:
+    """What a run's steps take: images, cached_features, or the cached_tokens that enter the tuned blocks."""
     if not caches_features(options):
         return "images"
     return "cached_tokens" if _tunes_blocks(options) else "cached_features"

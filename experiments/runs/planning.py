@@ -12,7 +12,7 @@ import heads
 from datamodules import DataModule
 from experiments.config.idle_options import idle_options
 from experiments.config.options import Config, flatten
-from experiments.config.recipes import caches_features
+from experiments.config.recipes import caches_features, training_input
 from experiments.config.request import Request, stack_of
 from experiments.config.schema import Schema
 from experiments.config.trust import Trust
@@ -58,8 +58,7 @@ class Plan:
     @property
     def tunes_blocks(self) -> bool:
         """Whether it caches what enters the backbone's last blocks, and trains those."""
-        model = self.config["model"]
-        return self.caches_features and model["tuned_blocks"] is not None and not model["freeze_backbone"]
+        return training_input(flatten(self.config)) == "cached_tokens"
 
     def idle_options(self, data: DataModule, task: Task | None = None) -> list[str]:
         """A warning for each option that the user has set to no effect."""

@@ -14,7 +14,7 @@ from experiments.sweeps.tuning import Tuning
 from lightning_modules import Classification
 from lightning_modules.callbacks.rounds import FEWEST_ROUNDS, FIRST_ROUND
 
-TRIES = 3.5
+TRIES = 2.5
 """How many values a tuning usually tries."""
 OVERHEAD, SECONDS_A_RUN, SECONDS_A_SAMPLE = 1.25, 2.0, 2e-4
 """The factor on a bare step's time, and what a run spends on reading its data and on its scores."""

@@ -73,7 +73,7 @@ class Sweeping:
 
     def run(self) -> Outcome:
         count = sum(len(cell.seeds) for cell in self.cells.values())
-        tuning = f", and at least {3 * len(self.cells)} more to tune them" if self.sweep.tune else ""
+        tuning = ", and more to tune them" if self.sweep.tune else ""
         say(*self.outcome.notes, f"{count} runs in {self.folder}{tuning}; {self.jobs} at a time.")
         with self.workers.passing_on_signals(), ThreadPoolExecutor(self.jobs) as pool:
             self._estimate()

@@ -5,7 +5,7 @@ grid:
   head: [euclidean, busemann, horosphere_scaled]
   dim: [3, 16]
 seeds: [0, 1, 2]
-tune: {values: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100], steps: 1000, highest: 3}
+tune: {values: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100], steps: 1000, highest: 1}
 baseline: euclidean
 tree_control: true
 keep_checkpoints: false

@@ -4,5 +4,5 @@ base: horospherical/classification
 recipe: classify/frozen
 needs: [data.root]
 options: {pictures: false}
-tune: {values: [0.03, 0.1, 0.3, 1, 3, 10, 30], steps: 2000, highest: 3}
+tune: {values: [0.03, 0.1, 0.3, 1, 3, 10, 30], steps: 2000, highest: 1}
 keep_checkpoints: false
