@@ -12,7 +12,9 @@ from tests.running import horolab, tiny
 # At dim 2 the prototypes have a closed form.
 PORTABLE = {
     "pretrain": "pretrain --model.dim=2",
-    "pretrain, cosine": "pretrain --model.head=cosine",
+    # Under the recipe's AdamW, this one's third loss moves by 1% with the processor's rounding.
+    "pretrain, cosine": "pretrain --model.head=cosine --model.optimizer.name=sgd "
+    "--model.optimizer.lr_scale=0.1",
     "pretrain, geodesic": "pretrain --model.head=geodesic",
     "classify": "classify --model.dim=2",
     "classify, euclidean": "classify --model.head=euclidean --data.augmentation=resized_crop",
