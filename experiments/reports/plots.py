@@ -54,7 +54,7 @@ def draw_steps(section: Section, figure: SubFigure) -> None:
                     drawn[label] = axes.plot(steps, means, **look)[0]
                     ends.update(steps)
         for axes in column:
-            _log_ticks(axes, sorted(ends)[:: 1 + len(ends) // 6])
+            _log_ticks(axes, sorted(ends)[:: 1 + len(ends) // 5])
         column[0].set_title(f"dim {dim}")
         column[-1].set_xlabel("Steps")
     for axes, score in zip(grid[:, 0], scores, strict=True):

@@ -31,7 +31,8 @@ def estimate(plan: Plan, cells: list[tuple[int, int]], tuning: Tuning | None, jo
     step, limit = OVERHEAD * _step_seconds(task, data.batch_size), visits(data, trainer) / data.batch_size
     start, seconds = SECONDS_A_RUN + SECONDS_A_SAMPLE * samples, 0.0
     for dim, seeds in cells:
-        steps = limit if plan.config["min_gain"] is None else min(limit, _usual_steps(len(data.classes), dim))
+        usual = _usual_steps(len(data.classes), samples, dim)
+        steps = limit if plan.config["min_gain"] is None else min(limit, usual)
         seconds += seeds * (start + step * steps)
         seconds += TRIES * (start + step * min(steps, tuning.steps or steps)) if tuning else 0
     first = f", after up to {in_minutes(encoding / jobs)} to encode images that are not cached" * bool(
@@ -40,9 +41,10 @@ def estimate(plan: Plan, cells: list[tuple[int, int]], tuning: Tuning | None, jo
     return f"It will take about {in_minutes(seconds / jobs)}{first}."
 
 
-def _usual_steps(classes: int, dim: int) -> float:
+def _usual_steps(classes: int, samples: int, dim: int) -> float:
     """A rule of thumb from our own runs: it grows with the classes along each side of the sphere."""
-    return max(1000 * math.sqrt(classes ** (1 / max(dim - 1, 1))), FIRST_ROUND * 2**FEWEST_ROUNDS)
+    side = math.pow(classes, 1 / max(dim - 1, 1))
+    return max(1000 * math.sqrt(side), side * samples / 40, FIRST_ROUND * 2**FEWEST_ROUNDS)
 
 
 def _step_seconds(task: Classification, rows: int) -> float:
