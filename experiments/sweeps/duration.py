@@ -1,11 +1,11 @@
 """About how long a sweep on cached features will take."""
 
 import math
-import time
 
 import torch
 
 from datamodules import ClassificationData
+from experiments.benchmarks.measure import timed
 from experiments.runs.planning import Plan
 from experiments.runs.terminal import quiet
 from experiments.runs.training import build
@@ -49,9 +49,6 @@ def _usual_steps(classes: int, samples: int, dim: int) -> float:
 
 def _step_seconds(task: Classification, rows: int) -> float:
     features = torch.randn(rows, task.backbone.width, device=task.device)  # type: ignore[call-overload]
-    target, clock = torch.zeros(rows, dtype=torch.long, device=task.device), []
-    for _ in range(12):
-        clock.append(time.perf_counter())
-        (loss := task.train().loss(task.embed(features), target)).backward()
-        loss.item()
-    return (clock[-1] - clock[1]) / 10
+    target = torch.zeros(rows, dtype=torch.long, device=task.device)
+    steps = {"step": lambda: task.train().loss(task.embed(features), target).backward()}
+    return timed(steps, task.device)["step"]
