@@ -21,6 +21,8 @@ _OF_THE_HEAD = (HEAD, *RATES)
 CUT = "†"
 _CURVED = ("horosphere", "horosphere_scaled")
 """The heads that differ from a linear one in nothing but their geometry, and can start from the tree."""
+_GUIDED = "metric_guided"
+"""Flat, with prototypes that follow the tree: what it gains as well is not due to the curvature."""
 _FREE = {"task", "seed_everything", CONTENTS, "data.root", "data.hierarchy", "data.val_fraction"}
 _FREE |= {"trainer.precision", "trainer.check_val_every_n_epoch"}
 """Options in which a run may differ from the paper's recipe."""
@@ -124,7 +126,7 @@ class Section:
         return lines
 
     def _effects(self, score: str) -> Iterator[str]:
-        """What the tree adds to the baseline, and what the curvature adds to that."""
+        """What the tree adds to the baseline, and the curvature to the best flat row with the tree."""
         ranks = self.ranks(score)
         ranked = [self.rows[n] for _, n in sorted((rank, n) for n, rank in enumerate(ranks) if rank)]
         curved = [row for row in ranked if row[HEAD] in _CURVED and row[INIT] in (None, "smart")]
@@ -133,10 +135,12 @@ class Section:
                 where, name, head = f"at dim {control.text(DIM)}", words(score), self.baseline
                 yield f"The tree {where}: starting {head} from it gives {tree} in {name}, {tree.verdict}."
                 best = next(iter(_alike(curved, control, *_OF_THE_HEAD)), None)
-                if best and (added := difference(best, control, score)):
+                alike = _alike(ranked, control, *_OF_THE_HEAD)
+                flat = next(row for row in alike if row is control or row[HEAD] == _GUIDED)
+                if best and (added := difference(best, flat, score)):
                     yield (
-                        f"The curvature {where}: from the same start, the best horospherical row "
-                        f"({best[HEAD]}) adds {added} in {name}, {added.verdict}."
+                        f"The curvature {where}: the best horospherical row ({best[HEAD]}) adds {added} in "
+                        f"{name} to the best flat row that knows the tree ({flat[HEAD]}), {added.verdict}."
                     )
 
     def _baseline_of(self, row: Row) -> Row | None:

@@ -37,7 +37,7 @@ class Cell:
         options: Dotted options on top of the recipe.
         varied: Those of them that the grid set.
         seeds: One seed, or all of them where they share a tuning.
-        optional: It came from `head: all` or `tree_control`, so it is left out if it lacks a tree.
+        optional: It is left out if it lacks a tree: its head is from `all`, or a file with `tree_control`.
     """
 
     options: Config
@@ -108,13 +108,14 @@ class Sweep:
             raise InputError(f"The grid has {runs:,} runs; the limit is {MOST_RUNS:,}.")
 
         cells: dict[str, Cell] = {}
+        are_optional = self.tree_control and "model.head" not in overrides
         for grid in grids:
             for varied in _points(grid):
                 options = _dotted(self.options) | overrides | varied
                 if self.tune and self.tune.option in grid | overrides:
                     raise InputError(f"{self.tune.option} is tuned by this sweep, so it cannot also be set.")
                 for chosen in [seeds] if self.tune else [(seed,) for seed in seeds]:
-                    cell = Cell(options, varied, chosen, grid.get("model.head") == "all")
+                    cell = Cell(options, varied, chosen, are_optional or grid.get("model.head") == "all")
                     cells.setdefault(cell.key, cell)
         for cell in list(cells.values()) if self.tree_control and self.baseline in _FLAT else ():
             if cell.options.get("model.head") == self.baseline and INIT not in cell.options:

@@ -261,7 +261,20 @@ def test_the_report_tells_the_tree_from_the_curvature(run, report, capsys):
     assert [row["difference"] for row in report()] == ["", "10", "30", "-20", "5", "40", ""]
     printed = " ".join(capsys.readouterr().out.split())
     assert re.search(r"The tree at dim 3: [^.]* \+10\.0 \[.{,15}\] in top-1, better", printed)
-    assert re.search(r"The curvature at dim 3: [^.]*\(horosphere_scaled\) adds -5\.0 .{,25} worse", printed)
+    assert re.search(r"The curvature at dim 3: [^.]*_scaled\) adds -5\.0 .*\(euclidean\), worse", printed)
+
+
+@pytest.mark.parametrize(
+    ("guided", "said"),
+    [(0.7, r"\+0\.0 .*\(metric_guided\), within noise"), (0.4, r"\+10\.0 .*\(euclidean\)")],
+)
+def test_what_flat_prototypes_gain_too_is_not_put_down_to_the_curvature(run, report, capsys, guided, said):
+    rows = [("euclidean", {}, 0.5), ("euclidean", {"model.head_options.init": "smart"}, 0.6)]
+    rows += [("horosphere", {}, 0.7), ("metric_guided", {}, guided)]
+    for (seed, noise), (head, options, top1) in itertools.product(enumerate([0, 0.001]), rows):
+        run(top1 + noise, seed, head=head, dim=2, **options)
+    report()
+    assert re.search(f"The curvature at dim 2: [^.]* adds {said}", " ".join(capsys.readouterr().out.split()))
 
 
 def test_latex_has_words_for_keys_and_no_absolute_path(run, report, tmp_path):

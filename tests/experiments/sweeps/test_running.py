@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 import heads
+from experiments.sweeps.grid import Sweep
+from experiments.sweeps.running import Sweeping
 from tests.running import ROOT, checkpoint, finish, fit, horolab, made, metrics, start
 
 BROKEN_HEADS = """
@@ -167,6 +169,18 @@ def test_make_compare_tunes_on_training_images_and_ends_with_the_differences(tmp
         assert held_out[config["model"]["optimizer"]["lr_scale"]] == max(held_out.values())
     assert [row["verdict"] != "" for row in table(folder)] == [False, True]
     assert not list(folder.rglob("*.ckpt"))
+
+
+def test_compare_leaves_out_its_own_heads_that_lack_a_tree_but_not_those_asked_for(tmp_path, photos):
+    compare = Sweep.read("compare")
+    options = {"data.root": str(photos), "model.backbone": "resnet8", "model.pretrained": False}
+
+    def checked(options):
+        return Sweeping(compare, dict(enumerate(compare.cells(options))), tmp_path, 1).outcome
+
+    usual = checked(options)
+    assert not usual.failures and "label tree: euclidean with init smart, metric_guided." in usual.notes[-1]
+    assert "metric_guided" in checked(options | {"model.head": ["euclidean", "metric_guided"]}).failures[0]
 
 
 def test_heads_that_need_a_tree_are_left_out_of_all(tmp_path, photos, capsys):
