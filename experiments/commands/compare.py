@@ -28,9 +28,9 @@ def main(
 
     Args:
         recipe: A supervised recipe or config file. By default classify/frozen.
-        heads: The heads to hold against euclidean, such as horosphere,his, or all. By default busemann and
-            horosphere_scaled.
-        dims: The embedding sizes, such as 2,4,16. By default 3 and 16.
+        heads: The heads to hold against euclidean, such as horosphere,his, or all. By default busemann,
+            horosphere and, with a tree, metric_guided.
+        dims: The embedding sizes, such as 2,4,16. By default 4 and 16.
         seeds: By default 0,1,2. More seeds narrow the intervals.
         folder: Where the runs and the report go. By default runs/compare-DATA.
         jobs: Runs at a time. By default one, or one per core for a frozen backbone on the CPU.

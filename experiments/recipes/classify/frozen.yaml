@@ -12,7 +12,8 @@ model:
   standardize: true
   dropout: 0.2
   hidden: [256, 256]
-  optimizer: {name: adamw, lr: 3.0e-2, weight_decay: 0.05, warmup: 0.02, fused: true}
+  # The first round is short. Without a long warm-up, it throws whole groups to the wrong side of the ball.
+  optimizer: {name: adamw, lr: 3.0e-2, weight_decay: 0.05, warmup: 0.3, fused: true}
 data:
   dataset: folder
   image_size: auto
