@@ -129,13 +129,12 @@ class Section:
         """What the tree adds to the baseline, and the curvature to the best flat row with the tree."""
         ranks = self.ranks(score)
         ranked = [self.rows[n] for _, n in sorted((rank, n) for n, rank in enumerate(ranks) if rank)]
-        curved = [row for row in ranked if row[HEAD] in _CURVED and row[INIT] in (None, "smart")]
         for control, tree in zip(self.rows, self.differences[score], strict=True):
             if tree and (control[HEAD], control[INIT]) == (self.baseline, "smart"):
                 where, name, head = f"at dim {control.text(DIM)}", words(score), self.baseline
                 yield f"The tree {where}: starting {head} from it gives {tree} in {name}, {tree.verdict}."
-                best = next(iter(_alike(curved, control, *_OF_THE_HEAD)), None)
                 alike = _alike(ranked, control, *_OF_THE_HEAD)
+                best = next((r for r in alike if r[HEAD] in _CURVED and r[INIT] in (None, "smart")), None)
                 flat = next(row for row in alike if row is control or row[HEAD] == _GUIDED)
                 if best and (added := difference(best, flat, score)):
                     yield (

@@ -261,7 +261,8 @@ def test_the_report_tells_the_tree_from_the_curvature(run, report, capsys):
     assert [row["difference"] for row in report()] == ["", "10", "30", "-20", "5", "40", ""]
     printed = " ".join(capsys.readouterr().out.split())
     assert re.search(r"The tree at dim 3: [^.]* \+10\.0 \[.{,15}\] in top-1, better", printed)
-    assert re.search(r"The curvature at dim 3: [^.]*_scaled\) adds -5\.0 .*\(euclidean\), worse", printed)
+    added = r"adds -5\.0 \[.{,15}\] in top-1 to the best flat row that knows the tree \(euclidean\), worse"
+    assert re.search(rf"The curvature at dim 3: [^.]*\(horosphere_scaled\) {added}", printed)
 
 
 @pytest.mark.parametrize(
