@@ -126,6 +126,18 @@ def test_busemann_learns_as_fast_as_a_linear_head_at_a_high_dim():
     assert busemann > linear - 0.05 > 0.7
 
 
+def test_the_first_round_does_not_merge_a_group_of_similar_classes(monkeypatch):
+    monkeypatch.setattr(rounds, "FIRST_ROUND", 125)
+    rng, labels = np.random.default_rng(0), np.arange(960) % 48
+    centres = rng.normal(size=(3, 64)).repeat(16, axis=0) + 0.5 * rng.normal(size=(48, 64))
+    np.savez("alike.npz", features=centres[labels] + 0.3 * rng.normal(size=(960, 64)), labels=labels)
+    Path("tree.csv").write_text("parent,child\n" + "".join(f"g{n // 16},{n}\n" for n in range(48)))
+    options = ["--data.root", "alike.npz", "--data.hierarchy", "tree.csv", "--data.group_by", "null"]
+    options += ["--model.head", "horosphere", "--model.dim", 2, "--trainer.max_steps", 320]
+    assert horolab("fit", "--config", "classify/frozen", "--run", "run", "--pictures", "false", *options) == 0
+    assert metrics(Path("run"))["top1"] > 0.9
+
+
 def test_memorising_bursts_does_not_pass_for_learning():
     rng, burst = np.random.default_rng(0), np.arange(400) // 20
     features = rng.normal(size=(20, 50))[burst] + 0.01 * rng.normal(size=(400, 50))
