@@ -11,6 +11,7 @@ from lightning_modules.callbacks import rounds
 from tests.running import assert_identical, checkpoint, finish, horolab, metrics, start
 
 TRAINING = 120
+SHIPPED_FIRST_ROUND = rounds.FIRST_ROUND
 
 
 @pytest.fixture(autouse=True)
@@ -127,7 +128,7 @@ def test_busemann_learns_as_fast_as_a_linear_head_at_a_high_dim():
 
 
 def test_the_first_round_does_not_merge_a_group_of_similar_classes(monkeypatch):
-    monkeypatch.setattr(rounds, "FIRST_ROUND", 125)
+    monkeypatch.setattr(rounds, "FIRST_ROUND", SHIPPED_FIRST_ROUND)
     rng, labels = np.random.default_rng(0), np.arange(960) % 48
     centres = rng.normal(size=(3, 64)).repeat(16, axis=0) + 0.5 * rng.normal(size=(48, 64))
     np.savez("alike.npz", features=centres[labels] + 0.3 * rng.normal(size=(960, 64)), labels=labels)
