@@ -42,9 +42,9 @@ def estimate(plan: Plan, cells: list[tuple[int, int]], tuning: Tuning | None, jo
 
 
 def _usual_steps(classes: int, samples: int, dim: int) -> float:
-    """A rule of thumb from our own runs: it grows with the classes along each side of the sphere."""
+    """Within a third of our runs' means on two datasets. A ``side`` of the sphere holds so many classes."""
     side = math.pow(classes, 1 / max(dim - 1, 1))
-    return max(1000 * math.sqrt(side), side * samples / 40, FIRST_ROUND * 2**FEWEST_ROUNDS)
+    return max(13 * side**0.7 * math.sqrt(samples), FIRST_ROUND * 2**FEWEST_ROUNDS)
 
 
 def _step_seconds(task: Classification, rows: int) -> float:
