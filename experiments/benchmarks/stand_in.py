@@ -148,7 +148,6 @@ def stand_in_cuda(devices: int = 1, capability: tuple[int, int] = (8, 0)) -> Ite
             "default": lambda x: {"shape": x.shape}
         },
         "torch.Generator": _Generator,
-        "lightning_modules.callbacks.replay.suits": lambda *_: False,  # It has no CUDA graphs.
         "torch.serialization._package_registry": [
             (0, partial(_tag, []), _restore),
             *torch.serialization._package_registry,

@@ -33,7 +33,6 @@ from lightning_modules.callbacks.divergence import StopOnDivergence
 from lightning_modules.callbacks.drawing import Pictures, PrototypeHistory
 from lightning_modules.callbacks.predictions import PredictionWriter
 from lightning_modules.callbacks.progress import RunProgress
-from lightning_modules.callbacks.replay import Replay
 from lightning_modules.callbacks.watching import Board
 from lightning_modules.task import check_length
 
@@ -89,7 +88,6 @@ def _arguments(given: Any, plan: Plan, task: Task, data: DataModule, first_step:
         if isinstance(task, Classification):
             callbacks.append(Outcomes(run.outcomes_file))
         callbacks += [SyncBatchNorm()] if given.sync_batchnorm else []
-        callbacks += [] if given.callbacks else [Replay()]
         # Under Lightning's own timer, a run that is out of time would look finished.
         allowed = Timer(given.max_time).time_remaining()
         callbacks.append(Checkpointing(run.checkpoint, config["checkpoint_minutes"], allowed))
