@@ -16,6 +16,8 @@ from datamodules.sampling import Shard
 from heads._support.errors import InputError
 
 MOST_WORKERS = 16
+JOB_CORES = "_HOROLAB_JOB_CORES"
+"""The variable that holds a sweep's job to its share of the cores, in every rank that the job starts."""
 K = TypeVar("K")
 T = TypeVar("T")
 
@@ -74,10 +76,10 @@ class Loaders:
 
 def spare_cores(devices: int = 1) -> int:
     """How many loader workers suit each of a machine's accelerators."""
+    cores = usable_cores()
     if SLURMEnvironment.detect() and "SLURM_CPUS_PER_TASK" in os.environ:
-        sharing = devices if os.environ["SLURM_NTASKS"] == "1" else 1
-        return min(int(os.environ["SLURM_CPUS_PER_TASK"]) // sharing, MOST_WORKERS)
-    return min(usable_cores() // devices, MOST_WORKERS)
+        cores = int(os.environ["SLURM_CPUS_PER_TASK"]) * (1 if os.environ["SLURM_NTASKS"] == "1" else devices)
+    return min(int(os.environ.get(JOB_CORES, cores)) // devices, MOST_WORKERS)
 
 
 def usable_cores() -> int:

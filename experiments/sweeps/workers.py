@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from datamodules import loaders
+from datamodules.loaders import JOB_CORES
 from heads._support.atomic import explained
 from heads._support.errors import InputError, lack_of_memory
 from lightning_modules.callbacks.checkpointing import STOP_SIGNALS, Interrupted
@@ -31,7 +31,7 @@ class Workers:
     """Calls functions in new processes, from any number of threads.
 
     Args:
-        threads: The threads of each process, and the most loader workers. By default it has every core.
+        threads: The threads of each process, and the cores that its loaders share. By default it has every core.
     """
 
     def __init__(self, threads: int | None) -> None:
@@ -103,7 +103,7 @@ def _work(
     gc.freeze()  # A collection would touch, and so copy, every page that the server shares.
     if threads:
         torch.set_num_threads(threads)
-        loaders.MOST_WORKERS = min(threads, loaders.MOST_WORKERS)
+        os.environ[JOB_CORES] = str(threads)
     try:
         if log:
             with explained(log):
