@@ -31,7 +31,7 @@ class Workers:
     """Calls functions in new processes, from any number of threads.
 
     Args:
-        threads: The threads of each process, and the cores that its loaders share. By default it has every core.
+        threads: The cores of each process, for its threads and its loaders. By default it has them all.
     """
 
     def __init__(self, threads: int | None) -> None:
