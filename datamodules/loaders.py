@@ -79,7 +79,8 @@ def spare_cores(devices: int = 1) -> int:
     cores = usable_cores()
     if SLURMEnvironment.detect() and "SLURM_CPUS_PER_TASK" in os.environ:
         cores = int(os.environ["SLURM_CPUS_PER_TASK"]) * (1 if os.environ["SLURM_NTASKS"] == "1" else devices)
-    return min(int(os.environ.get(JOB_CORES, cores)) // devices, MOST_WORKERS)
+    share = min(cores, int(os.environ.get(JOB_CORES, cores)))
+    return min(share // devices, MOST_WORKERS)
 
 
 def usable_cores() -> int:
