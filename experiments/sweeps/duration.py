@@ -42,7 +42,7 @@ def estimate(plan: Plan, cells: list[tuple[int, int]], tuning: Tuning | None, jo
 
 
 def _usual_steps(classes: int, samples: int, dim: int) -> float:
-    """Within a third of our runs' means on two datasets. A ``side`` of the sphere holds so many classes."""
+    """A rough fit to our runs on two datasets. A ``side`` of the sphere holds so many classes."""
     side = math.pow(classes, 1 / max(dim - 1, 1))
     return max(13 * side**0.7 * math.sqrt(samples), FIRST_ROUND * 2**FEWEST_ROUNDS)
 
